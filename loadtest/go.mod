@@ -1,0 +1,3 @@
+module github.com/ballast-sched/ballast/loadtest
+
+go 1.26.0

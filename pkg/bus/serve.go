@@ -1,0 +1,75 @@
+package bus
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/ballast-sched/ballast/pkg/api"
+	"github.com/ballast-sched/ballast/pkg/pb"
+)
+
+// Caller is the sender of a message, to be answered now or later.
+type Caller struct {
+	// Subject is where the message was sent.
+	Subject     Subject
+	conn        *Conn
+	inbox       string
+	contentType string
+}
+
+// Answer sends the response or, if err is set, the error. A caller that hears nothing asks again,
+// so a failure to send is only logged.
+func (c Caller) Answer(response proto.Message, err error) {
+	if c.inbox == "" {
+		return
+	}
+	msg := &nats.Msg{Subject: c.inbox}
+	if err == nil {
+		if msg.Data, err = api.Marshal(c.contentType, response); len(msg.Data) > MaxPayload {
+			err = pb.OverLimit.Errorf("the answer is larger than %d MiB: ask for less at a time", MaxPayload>>20)
+		}
+	}
+	if err != nil {
+		wire := pb.AsError(err)
+		msg.Header = nats.Header{ErrorHeader: {wire.GetCode().String()}}
+		msg.Data, err = api.Marshal(c.contentType, wire)
+	}
+	if err == nil {
+		err = c.conn.PublishMsg(msg)
+	}
+	if err != nil {
+		slog.Warn("an answer was not sent", "subject", c.Subject, "error", err)
+	}
+}
+
+// Listen calls handle with each message on a subject, one at a time and in order, until ctx ends.
+// Of the listeners that name the same group, one gets each message; with no group, all do.
+func Listen[M proto.Message](ctx context.Context, c *Conn, subject Subject, group string, handle func(Caller, M)) error {
+	subscription, err := c.QueueSubscribe(string(subject), group, func(msg *nats.Msg) {
+		caller := Caller{Subject: Subject(msg.Subject), conn: c, inbox: msg.Reply, contentType: msg.Header.Get(ContentType)}
+		message := api.New[M]()
+		if err := api.Unmarshal(caller.contentType, msg.Data, message); err != nil {
+			caller.Answer(nil, pb.Invalid.Errorf("the request is not a %s: %v", proto.MessageName(message).Name(), err))
+			return
+		}
+		handle(caller, message)
+	})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() }) // fails only once the connection is closed
+	return c.Flush()
+}
+
+// Serve answers a method of the API for every user, each call in its own goroutine, until ctx ends.
+// The instances of a service share the calls.
+func Serve[Request, Response proto.Message](ctx context.Context, c *Conn, method api.Method[Request, Response],
+	handle func(ctx context.Context, user string, request Request) (Response, error),
+) error {
+	return Listen(ctx, c, API(Any, method.Name), method.Name, func(caller Caller, request Request) {
+		go func() { caller.Answer(handle(ctx, caller.Subject.Owner(), request)) }()
+	})
+}

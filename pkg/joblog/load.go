@@ -1,0 +1,64 @@
+package joblog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// loadAttempts allows for snapshots being replaced, and the log trimmed, while they are read.
+const loadAttempts = 3
+
+var errCaughtUp = errors.New("caught up")
+
+// Load returns the state at the log's present end, and that position.
+func (l *Log) Load(ctx context.Context, options state.Options) (loaded *state.State, at Position, err error) {
+	for range loadAttempts {
+		if loaded, at, err = l.loadOnce(ctx, options); err == nil || ctx.Err() != nil {
+			return loaded, at, err
+		}
+	}
+	if errors.Is(err, ErrTrimmed) {
+		err = DataError{fmt.Errorf("the job log is damaged: position %d is in neither it nor a snapshot", at+1)}
+	}
+	return nil, 0, err
+}
+
+func (l *Log) loadOnce(ctx context.Context, options state.Options) (*state.State, Position, error) {
+	loaded, at, err := l.loadSnapshot(ctx, options)
+	if err != nil {
+		return nil, 0, err
+	}
+	end, err := l.End(ctx)
+	if err != nil || at == end {
+		return loaded, at, err
+	}
+	if at > end {
+		return nil, 0, DataError{fmt.Errorf("the job log is damaged: it ends at position %d, before its snapshot at %d", end, at)}
+	}
+	err = l.Read(ctx, at, func(position Position, batch *pb.Batch) error {
+		if err := apply(loaded, position, batch); err != nil {
+			return err
+		}
+		if at = position; at == end {
+			return errCaughtUp
+		}
+		return nil
+	})
+	if errors.Is(err, errCaughtUp) {
+		err = nil
+	}
+	return loaded, at, err
+}
+
+func apply(to *state.State, position Position, batch *pb.Batch) error {
+	for _, event := range batch.GetEvents() {
+		if err := to.Apply(event); err != nil {
+			return DataError{fmt.Errorf("the job log cannot be applied at position %d: %w", position, err)}
+		}
+	}
+	return nil
+}

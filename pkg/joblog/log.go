@@ -1,0 +1,140 @@
+// Package joblog is the job log: a JetStream stream of facts, with snapshots in an object store.
+package joblog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/pb"
+)
+
+// Format is the version of the log's messages and snapshots that this build writes.
+const Format = 1
+
+const (
+	streamName     = "BALLAST_LOG"
+	snapshotBucket = "BALLAST_SNAPSHOTS"
+	// readAhead bounds the bytes that a reader holds and has not yet applied.
+	readAhead = 4 * bus.MaxPayload
+)
+
+// Position is the sequence number of a message of the log. Zero is before the first.
+type Position uint64
+
+// Errors that a caller recovers from by loading the state again.
+var (
+	ErrFenced  = errors.New("another dispatcher has written to the job log")
+	ErrTrimmed = errors.New("the job log has been trimmed past this reader")
+)
+
+// DataError reports stored data that cannot be read. Trying again does not help.
+type DataError struct{ error }
+
+func (e DataError) Unwrap() error { return e.error }
+
+func checkFormat(what string, format uint32) error {
+	if format > Format {
+		return DataError{fmt.Errorf("%s has format %d, and this build reads up to %d: run the newer Ballast that wrote it", what, format, Format)}
+	}
+	return nil
+}
+
+// Log is a handle on the job log.
+type Log struct {
+	js        jetstream.JetStream
+	stream    jetstream.Stream
+	snapshots jetstream.ObjectStore
+}
+
+// Open finds the log, creating it on a new bus.
+func Open(ctx context.Context, conn *bus.Conn) (*Log, error) {
+	js, err := jetstream.New(conn.Conn)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{js: js}
+	if l.stream, err = js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) {
+		l.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: streamName, Subjects: []string{string(bus.Log)}, Storage: jetstream.FileStorage,
+			Discard: jetstream.DiscardNew, DenyDelete: true,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the job log: %w", err)
+	}
+	if l.snapshots, err = js.ObjectStore(ctx, snapshotBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
+		l.snapshots, err = js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: snapshotBucket})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the snapshots: %w", err)
+	}
+	return l, nil
+}
+
+// End returns the position of the last message.
+func (l *Log) End(ctx context.Context) (Position, error) {
+	stream, err := l.js.Stream(ctx, streamName) // a handle of its own: Info would race with other callers
+	if err != nil {
+		return 0, err
+	}
+	return Position(stream.CachedInfo().State.LastSeq), nil
+}
+
+// Append makes events durable as the message after a position, and returns its size. It fails
+// with ErrFenced if the log does not end there. After any other error they may or may not be in the log.
+func (l *Log) Append(ctx context.Context, after Position, events []*pb.Event) (size int, err error) {
+	data, err := proto.Marshal(&pb.Batch{Format: Format, Events: events})
+	if err != nil {
+		return 0, err
+	}
+	_, err = l.js.Publish(ctx, string(bus.Log), data, jetstream.WithExpectLastSequence(uint64(after)))
+	// The server gives the second code when the expectation fails on a replicated stream.
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && (refusal.ErrorCode == 10071 || refusal.ErrorCode == 10164) {
+		return 0, ErrFenced
+	}
+	return len(data), err
+}
+
+// Read calls handle with each message after a position, in order and as they arrive, until ctx
+// ends or handle fails. It returns ErrTrimmed where JetStream would skip ahead silently.
+func (l *Log) Read(ctx context.Context, after Position, handle func(Position, *pb.Batch) error) error {
+	consumer, err := l.js.OrderedConsumer(ctx, streamName, jetstream.OrderedConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(after) + 1,
+	})
+	if err != nil {
+		return err
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	for {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return err
+		}
+		metadata, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if after++; Position(metadata.Sequence.Stream) != after {
+			return ErrTrimmed
+		}
+		batch := &pb.Batch{}
+		if err := proto.Unmarshal(msg.Data(), batch); err != nil {
+			return DataError{fmt.Errorf("the job log is damaged at position %d: %w", after, err)}
+		}
+		if err := checkFormat("the job log", batch.GetFormat()); err != nil {
+			return err
+		}
+		if err := handle(after, batch); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package joblog
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// chunkBytes is the size of a snapshot's messages, each of which costs a sync.
+const chunkBytes = 1 << 20
+
+// SaveSnapshot stores the state as it was at a position, drops older snapshots, and returns its size.
+func (l *Log) SaveSnapshot(ctx context.Context, at Position, head *pb.SnapshotHead, jobs []*pb.SnapshotJob) (size int, err error) {
+	head.Format, head.Position = Format, uint64(at)
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(writeSnapshot(writer, head, jobs)) }()
+	saved, err := l.snapshots.Put(ctx, jetstream.ObjectMeta{
+		Name: fmt.Sprintf("%020d", at), Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes},
+	}, reader)
+	if err != nil {
+		return 0, err
+	}
+	all, err := l.snapshots.List(ctx)
+	for _, other := range all {
+		if other.Name < saved.Name {
+			err = errors.Join(err, l.snapshots.Delete(ctx, other.Name))
+		}
+	}
+	return int(saved.Size), err
+}
+
+func writeSnapshot(to io.Writer, head *pb.SnapshotHead, jobs []*pb.SnapshotJob) error {
+	out := bufio.NewWriterSize(to, chunkBytes)
+	if _, err := protodelim.MarshalTo(out, head); err != nil {
+		return err
+	}
+	for _, job := range jobs {
+		if _, err := protodelim.MarshalTo(out, job); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// loadSnapshot returns the state in the latest snapshot, or the empty state if there is none.
+func (l *Log) loadSnapshot(ctx context.Context, options state.Options) (*state.State, Position, error) {
+	all, err := l.snapshots.List(ctx)
+	if errors.Is(err, jetstream.ErrNoObjectsFound) {
+		return state.New(options), 0, nil
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	latest := slices.MaxFunc(all, func(a, b *jetstream.ObjectInfo) int { return strings.Compare(a.Name, b.Name) })
+	object, err := l.snapshots.Get(ctx, latest.Name)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer object.Close()
+	loaded, at, err := readSnapshot(bufio.NewReader(object), options)
+	if err != nil {
+		return nil, 0, fmt.Errorf("snapshot %s: %w", latest.Name, err)
+	}
+	return loaded, at, nil
+}
+
+func readSnapshot(in *bufio.Reader, options state.Options) (*state.State, Position, error) {
+	decoder := protodelim.UnmarshalOptions{MaxSize: -1}
+	head := &pb.SnapshotHead{}
+	if err := decoder.UnmarshalFrom(in, head); err != nil {
+		return nil, 0, err
+	}
+	if err := checkFormat("it", head.GetFormat()); err != nil {
+		return nil, 0, err
+	}
+	loaded, err := state.Restore(options, head, func() (*pb.SnapshotJob, error) {
+		job := &pb.SnapshotJob{}
+		return job, decoder.UnmarshalFrom(in, job)
+	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, in) // the digest is checked at the end
+	}
+	return loaded, Position(head.GetPosition()), err
+}

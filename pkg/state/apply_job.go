@@ -1,0 +1,102 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ballast-sched/ballast/pkg/pb"
+)
+
+// DefaultUserPriority is a step's user priority unless its owner sets one.
+const DefaultUserPriority = 50
+
+var plainControls = &pb.Controls{UserPriority: DefaultUserPriority}
+
+func (s *State) submit(fact *pb.JobSubmitted) error {
+	if id := JobID(fact.GetJob().GetId()); id <= s.LastJob || len(fact.GetJob().GetSpec().GetSteps()) == 0 {
+		return fmt.Errorf("job %d has no steps or is out of order after job %d", id, s.LastJob)
+	}
+	job := s.addJob(fact.GetJob(), s.Now)
+	s.keepBlobs(job.Record, fact.GetBlobs())
+	s.LastJob = job.ID
+	s.was = Step{}
+	for i := range job.Steps {
+		s.stepChanged(&job.Steps[i])
+	}
+	return nil
+}
+
+func (s *State) addJob(record *pb.JobRecord, submitted Time) *Job {
+	job := &Job{ID: JobID(record.GetId()), User: s.addUser(record.GetUser()), Record: record, Submitted: submitted}
+	job.Steps = make([]Step, 0, job.Spec().StepCount())
+	for _, spec := range job.Spec().GetSteps() {
+		count := int(job.Spec().StepsOf(spec))
+		step := Step{
+			Job: job, Spec: spec, Shape: s.shapeOf(spec.GetRequest(), count), Controls: controlsOf(spec),
+			Phase: Waiting, AwaitsDependency: spec.GetDependency() != nil,
+			Eligible: max(submitted, Time(spec.GetStartAfterMs())),
+		}
+		if spec.GetRequest() != step.Shape.Request {
+			spec.Request = step.Shape.Request // one copy for the whole queue
+		}
+		for range count {
+			step.Index = uint32(len(job.Steps))
+			job.Steps = append(job.Steps, step)
+		}
+	}
+	job.Live = int32(len(job.Steps))
+	job.User.LiveSteps += len(job.Steps)
+	s.LiveSteps += len(job.Steps)
+	s.jobs[job.ID] = job
+	s.inOrder = append(s.inOrder, job)
+	if key := record.GetIdempotencyKey(); key != "" {
+		job.User.byKey[key] = job
+	}
+	return job
+}
+
+func controlsOf(spec *pb.StepSpec) *pb.Controls {
+	if !spec.GetUserHold() && !spec.GetSystemHold() && spec.UserPriority == nil {
+		return plainControls
+	}
+	controls := &pb.Controls{UserHold: spec.GetUserHold(), SystemHold: spec.GetSystemHold(), UserPriority: DefaultUserPriority}
+	if spec.UserPriority != nil {
+		controls.UserPriority = spec.GetUserPriority()
+	}
+	return controls
+}
+
+// countEnded moves an ended step from the live counts to the ended ones.
+func (s *State) countEnded(step *Step) {
+	job := step.Job
+	job.Live--
+	job.User.LiveSteps--
+	job.Ended = max(job.Ended, step.Ended)
+	s.LiveSteps--
+	s.EndedSteps++
+	if job.Live == 0 {
+		s.ended = append(s.ended, job)
+		s.countBlobs(job.Record, -1)
+	}
+}
+
+func (s *State) forget(id JobID) error {
+	job := s.jobs[id]
+	if job == nil || job.Live > 0 {
+		return fmt.Errorf("job %d is forgotten, but is not an ended job", id)
+	}
+	for i := range job.Steps {
+		s.dropShape(job.Steps[i].Shape)
+	}
+	s.EndedSteps -= len(job.Steps)
+	delete(s.jobs, id)
+	delete(job.User.byKey, job.Record.GetIdempotencyKey())
+	job.forgotten = true
+	for len(s.ended) > 0 && s.ended[0].forgotten {
+		s.ended[0], s.ended = nil, s.ended[1:]
+	}
+	if len(s.inOrder) > 2*len(s.jobs) {
+		s.inOrder = slices.DeleteFunc(s.inOrder, func(job *Job) bool { return job.forgotten })
+	}
+	return nil
+}
