@@ -42,6 +42,9 @@ func Finish(name string, err error) int {
 // Text makes users' text safe for one line of a terminal.
 func Text(text string) string {
 	return strings.Map(func(r rune) rune {
+		if r >= ' ' && r <= '~' {
+			return r
+		}
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			return '?'
 		}
