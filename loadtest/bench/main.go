@@ -25,6 +25,7 @@ type measure struct {
 
 var measures = map[string]measure{}
 
+//nolint:unparam // the result lets a package-level declaration call it
 func register(name, about string, run func(context.Context, *bench) error) bool {
 	measures[name] = measure{about, run}
 	return true
