@@ -1,39 +1,44 @@
-// Package policy reads and checks a site's policy file. It does no I/O.
+// Package policy reads and checks a site's policy file: see docs/policy.md.
 package policy
 
 import (
-	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/pelletier/go-toml/v2"
-
-	"github.com/ballast-sched/ballast/pkg/pb"
+	"time"
 )
 
 // Policy is a site's rules. It is not changed once parsed.
 type Policy struct {
 	// Admins may act on any job and on the cluster, as root may.
 	Admins []string `toml:"admins"`
+	// AllowRoot lets root submit jobs.
+	AllowRoot bool `toml:"allow_root"`
+	// MaxRequeues bounds how often a step runs again after node failures.
+	MaxRequeues uint32 `toml:"max_requeues"`
+	// TimeZone is the site's, as in "Europe/Berlin".
+	TimeZone string `toml:"time_zone"`
+	// DefaultClass takes the steps that name no class.
+	DefaultClass string `toml:"default_class"`
 	// Licences are the cluster-wide counters, with their totals.
 	Licences map[string]uint64 `toml:"licences"`
+
+	Scheduler  Scheduler  `toml:"scheduler"`
+	Preemption Preemption `toml:"preemption"`
+	// Classes is empty at a site that accepts any class name.
+	Classes      map[string]*Class       `toml:"classes"`
+	Nodes        []*NodeRule             `toml:"nodes"`
+	Reservations map[string]*Reservation `toml:"reservations"`
+	Maintenance  []*Maintenance          `toml:"maintenance"`
 	Fairness
 
 	// Text is the file this was read from; empty for the default policy.
 	Text string `toml:"-"`
+
+	location *time.Location
 }
 
 // Default is the policy of a cluster with no policy file.
-func Default() *Policy { return &Policy{} }
-
-// Parse reads a policy file. An empty one gives the default policy.
-func Parse(text string) (*Policy, error) {
-	p := Default()
-	p.Text = text
-	if err := toml.NewDecoder(strings.NewReader(text)).DisallowUnknownFields().Decode(p); err != nil {
-		return nil, fmt.Errorf("policy: %w", err)
-	}
-	return p, nil
+func Default() *Policy {
+	return &Policy{AllowRoot: true, MaxRequeues: 5, Scheduler: defaultScheduler(), Fairness: defaultFairness()}
 }
 
 // IsAdmin says whether a user may act on any job and on the cluster.
@@ -41,5 +46,27 @@ func (p *Policy) IsAdmin(user string) bool {
 	return user == "root" || slices.Contains(p.Admins, user)
 }
 
-// Offer is what a node offers jobs under this policy, given what its agent registered.
-func (p *Policy) Offer(registered *pb.NodeSpec) *pb.NodeSpec { return registered }
+// Location is the site's time zone; UTC unless the policy names one.
+func (p *Policy) Location() *time.Location {
+	if p.location == nil {
+		return time.UTC
+	}
+	return p.location
+}
+
+func (p *Policy) check(c *checker) {
+	if p.TimeZone != "" {
+		var err error
+		if p.location, err = time.LoadLocation(p.TimeZone); err != nil || p.TimeZone == "Local" {
+			c.fail("time_zone", "%q is not a known time zone: write a name such as \"Europe/Berlin\" or \"UTC\"", p.TimeZone)
+		}
+	}
+	p.Scheduler.check(c)
+	p.checkClasses(c)
+	p.checkNodes(c)
+	p.checkCalendar(c)
+	p.checkPreemption(c)
+	if err := p.Fairness.check(); err != nil {
+		c.adopt(err)
+	}
+}

@@ -1,0 +1,5 @@
+package policy
+
+func defaultFairness() Fairness { return Fairness{} }
+
+func (f *Fairness) check() error { return nil }
