@@ -1,7 +1,13 @@
 // Package native is Ballast's own commands for jobs and nodes.
 package native
 
-import "github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+)
 
 // Family lists the commands.
-var Family = cli.Family{}
+var Family = cli.Family{Subcommands: func() []*cobra.Command {
+	return []*cobra.Command{jobsCommand(), waitCommand()}
+}}
