@@ -46,7 +46,9 @@ func (p *parser) layout(step *pb.StepSpec) {
 	p.exclude("task_geometry", layoutKeywords[1:]...)
 	p.exclude("bg_size", "min_processors", "max_processors", "node")
 	p.exclude("node", "min_processors", "max_processors")
-	p.exclude("blocking", "bg_size", "min_processors", "max_processors", "node", "tasks_per_node")
+	if !strings.EqualFold(p.text("blocking"), "unlimited") { // which real files leave beside node, where it adds nothing
+		p.exclude("blocking", "bg_size", "min_processors", "max_processors", "node", "tasks_per_node")
+	}
 	p.exclude("first_node_tasks", "total_tasks")
 
 	if geometry := p.text("task_geometry"); geometry != "" {

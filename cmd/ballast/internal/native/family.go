@@ -9,5 +9,7 @@ import (
 
 // Family lists the commands.
 var Family = cli.Family{Subcommands: func() []*cobra.Command {
-	return []*cobra.Command{jobsCommand(), waitCommand()}
+	return []*cobra.Command{
+		jobsCommand(), logsCommand(), waitCommand(), cancelCommand(), holdCommand(false), holdCommand(true), editCommand(), nodesCommand(),
+	}
 }}
