@@ -84,10 +84,10 @@ func Parse(file jobfile.File, submitter Submitter) (*jobfile.Job, error) {
 	if err := scan(file, p.directive); err != nil {
 		return nil, err
 	}
-	p.warnOfUnused()
 	if p.step == 0 {
-		return nil, p.noQueue()
+		return nil, file.Errorf(0, `no queue statement: end the keywords of each step with a line "# @ queue"`)
 	}
+	p.warnOfUnused()
 	if p.unqueued != 0 {
 		p.warnf(p.unqueued, "statements after the last queue have no effect")
 	}
@@ -96,32 +96,25 @@ func Parse(file jobfile.File, submitter Submitter) (*jobfile.Job, error) {
 	return p.job, nil
 }
 
-func (p *parser) noQueue() error {
-	for _, s := range p.extras {
-		if s.kind == kindMacro && jobfile.Nearest(s.keyword, honoured) == "queue" {
-			return p.job.File.Errorf(s.line, "no queue statement, and %s is not a keyword; did you mean queue?", s.keyword)
-		}
-	}
-	return p.job.File.Errorf(0, `no queue statement: end the keywords of each step with a line "# @ queue"`)
-}
-
 func (p *parser) directive(d directive) error {
 	p.script.note(d)
 	length := nameLength(d.text, ".-")
 	keyword, rest := strings.ToLower(d.text[:length]), trim(d.text[length:])
 	value, assigns := strings.CutPrefix(rest, "=")
-	switch {
+	written, _, _ := strings.Cut(d.text, "=")
+	switch written = trim(written); {
 	case d.text == "":
 	case keyword == "queue" && rest == "":
 		p.queue(d.first)
 	case keyword == "queue":
 		p.failf(d.first, "queue takes nothing after it: write one queue statement for each step")
+	case rest == "" && jobfile.Nearest(keyword, []string{"queue"}) != "": // two steps would become one
+		p.failf(d.first, "%s is not a keyword; did you mean queue?", keyword)
 	case keyword != "" && (assigns || rest == ""):
 		p.set(keyword, trim(value), d.first)
 	case kindOf(keyword) == kindHonoured:
 		p.failf(d.first, "%s lacks its equals sign: write # @ %s = VALUE", keyword, keyword)
-	case strings.Contains(rest, "=") && jobfile.Nearest(trim(d.text[:strings.IndexByte(d.text, '=')]), honoured) != "":
-		written := trim(d.text[:strings.IndexByte(d.text, '=')])
+	case written != d.text && jobfile.Nearest(written, honoured) != "":
 		p.failf(d.first, "%s is not a keyword%s", jobfile.Quote(written), jobfile.DidYouMean(written, honoured))
 	default: // such as "# @author" in the comments of a script
 		p.warnf(d.first, "%s is not a statement of the form keyword = value, and is ignored", jobfile.Quote(d.text))

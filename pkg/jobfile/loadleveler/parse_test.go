@@ -186,6 +186,7 @@ func TestRefusals(t *testing.T) {
 	for _, c := range [][2]string{
 		{"class short", ":1: class lacks its equals sign"},
 		{"wall clock limit = 5", "did you mean wall_clock_limit?"},
+		{"queu", ":1: queu is not a keyword; did you mean queue?"},
 		{"queue 5", ":1: queue takes nothing"},
 		{"job_type = paralel", "did you mean parallel?"},
 		{"job_type = serial | node = 2", ":2: node: asks for 2 tasks"},
@@ -223,9 +224,6 @@ func TestRefusals(t *testing.T) {
 		if _, err := parse(statements(c[0] + " | queue")); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.80s: got %v, want %s", c[0], err, c[1])
 		}
-	}
-	if _, err := parse("#@ qeueu\n"); err == nil || !strings.Contains(err.Error(), "did you mean queue?") {
-		t.Errorf("got %v", err)
 	}
 }
 

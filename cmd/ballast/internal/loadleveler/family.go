@@ -1,10 +1,22 @@
 // Package loadleveler is LoadLeveler's commands.
 package loadleveler
 
-import "github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+)
 
 // Family lists the commands.
 var Family = cli.Family{Programs: map[string]cli.Program{
 	"llsubmit": llsubmit.main, "llq": llq.main, "llcancel": llcancel.main, "llhold": llhold.main, "llprio": llprio.main,
-	"llstatus": llstatus.main, "llfavorjob": llfavorjob.main, "llfavoruser": llfavoruser.main, "llctl": llctl.main,
+	"llstatus": llstatus.main, "llclass": llclass.main, "llfavorjob": llfavorjob.main, "llfavoruser": llfavoruser.main, "llctl": llctl.main,
 }}
+
+// Manuals describes the programs for their man pages.
+func Manuals() (manuals []*cobra.Command) {
+	for _, c := range []*command{&llsubmit, &llq, &llcancel, &llhold, &llprio, &llstatus, &llclass, &llfavorjob, &llfavoruser, &llctl} {
+		manuals = append(manuals, &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples})
+	}
+	return manuals
+}
