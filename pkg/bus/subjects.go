@@ -69,6 +69,9 @@ const (
 	Orders    = "orders"
 )
 
+// Reasons is the topic on which a scheduler answers a pb.ReasonsRequest.
+const Reasons = "reasons"
+
 func owned(kind string, owner Token, topic string) Subject {
 	return Subject("ballast." + kind + "." + string(owner) + "." + topic)
 }

@@ -35,30 +35,11 @@ type Step struct {
 
 // Steps yields a listing in order, page after page. An error is the last thing it yields.
 func (c *Client) Steps(ctx context.Context, request *pb.JobsRequest) iter.Seq2[Step, error] {
-	return func(yield func(Step, error) bool) {
-		request := proto.CloneOf(request)
-		for {
-			page, err := Call(ctx, c, api.Jobs, request)
-			if err != nil {
-				yield(Step{}, err)
-				return
-			}
-			for _, job := range page.GetJobs() {
-				for _, info := range job.GetSteps() {
-					step := Step{StepInfo: info, Cluster: page.GetCluster(), Job: job, Request: page.GetRequests()[info.GetRequest()]}
-					if info.Reason != nil {
-						step.Reason = page.GetReasons()[info.GetReason()]
-					}
-					if !yield(step, nil) {
-						return
-					}
-				}
-			}
-			if request.From = page.GetNext(); request.From == nil {
-				return
-			}
-		}
-	}
+	request = proto.CloneOf(request)
+	return pagedSteps(request.GetFrom(), func(from *pb.StepRef) (*pb.JobsResponse, error) {
+		request.From = from
+		return Call(ctx, c, api.Jobs, request)
+	})
 }
 
 // Wait blocks until the jobs have ended or, if the request says so, started.

@@ -32,7 +32,7 @@ func (l *Log) loadOnce(ctx context.Context, options state.Options) (*state.State
 	if err != nil {
 		return nil, 0, err
 	}
-	end, err := l.End(ctx)
+	end, _, err := l.End(ctx)
 	if err != nil || at == end {
 		return loaded, at, err
 	}

@@ -76,13 +76,14 @@ func Open(ctx context.Context, conn *bus.Conn) (*Log, error) {
 	return l, nil
 }
 
-// End returns the position of the last message.
-func (l *Log) End(ctx context.Context) (Position, error) {
+// End returns the position of the last message, and the bytes that the log holds.
+func (l *Log) End(ctx context.Context) (end Position, size int, err error) {
 	stream, err := l.js.Stream(ctx, streamName) // a handle of its own: Info would race with other callers
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return Position(stream.CachedInfo().State.LastSeq), nil
+	held := stream.CachedInfo().State
+	return Position(held.LastSeq), int(held.Bytes), nil
 }
 
 // Append makes events durable as the message after a position, and returns its size. It fails

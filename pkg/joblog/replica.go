@@ -11,6 +11,8 @@ import (
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
+const catchUpTimeout = 10 * time.Second
+
 // Replica is a state that follows the log.
 type Replica struct {
 	log    *Log
@@ -100,4 +102,15 @@ func (r *Replica) Reach(ctx context.Context, position Position) error {
 			return pb.Unavailable.Errorf("the service is behind the job log: try again")
 		}
 	}
+}
+
+// CatchUp waits until the replica shows all that has been acknowledged to anyone, and returns that position.
+func (r *Replica) CatchUp(ctx context.Context) (Position, error) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	end, _, err := r.log.End(ctx)
+	if err != nil {
+		return 0, pb.Unavailable.Errorf("the job log cannot be read (%v): try again", err)
+	}
+	return end, r.Reach(ctx, end)
 }

@@ -512,7 +512,7 @@ func (x *JobRef) GetArrayIndex() uint32 {
 type ControlRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Selection *Selection             `protobuf:"bytes,1,opt,name=selection" json:"selection,omitempty"`
-	// A retry with the same key changes nothing more.
+	// A retry with the same key changes nothing more, unless the dispatcher has changed in between.
 	IdempotencyKey string `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey" json:"idempotency_key,omitempty"`
 	// Types that are valid to be assigned to Action:
 	//

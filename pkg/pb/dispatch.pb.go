@@ -33,7 +33,9 @@ type Command struct {
 	//	*Command_Control
 	//	*Command_Admin
 	//	*Command_Account
-	Request       isCommand_Request `protobuf_oneof:"request"`
+	Request isCommand_Request `protobuf_oneof:"request"`
+	// The user's Unix groups, where an edit has to be checked against the policy.
+	Groups        []string `protobuf:"bytes,6,rep,name=groups" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -114,6 +116,13 @@ func (x *Command) GetAccount() *AccountChanged {
 		if x, ok := x.Request.(*Command_Account); ok {
 			return x.Account
 		}
+	}
+	return nil
+}
+
+func (x *Command) GetGroups() []string {
+	if x != nil {
+		return x.Groups
 	}
 	return nil
 }
@@ -517,18 +526,134 @@ func (x *PositionResponse) GetPosition() uint64 {
 	return 0
 }
 
+// Asks a scheduler why steps wait, once it has planned from a position of the log.
+type ReasonsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Position uint64                 `protobuf:"varint,1,opt,name=position" json:"position,omitempty"`
+	// Of the same length: a step each.
+	Jobs          []uint64 `protobuf:"varint,2,rep,packed,name=jobs" json:"jobs,omitempty"`
+	Steps         []uint32 `protobuf:"varint,3,rep,packed,name=steps" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasonsRequest) Reset() {
+	*x = ReasonsRequest{}
+	mi := &file_ballast_v1_dispatch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasonsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasonsRequest) ProtoMessage() {}
+
+func (x *ReasonsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_dispatch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasonsRequest.ProtoReflect.Descriptor instead.
+func (*ReasonsRequest) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_dispatch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReasonsRequest) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *ReasonsRequest) GetJobs() []uint64 {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ReasonsRequest) GetSteps() []uint32 {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+type ReasonsResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Reasons []*Reason              `protobuf:"bytes,1,rep,name=reasons" json:"reasons,omitempty"`
+	// For each step asked about, an index into `reasons`, or -1 if it is not this scheduler's to answer.
+	Indexes       []int32 `protobuf:"zigzag32,2,rep,packed,name=indexes" json:"indexes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasonsResponse) Reset() {
+	*x = ReasonsResponse{}
+	mi := &file_ballast_v1_dispatch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasonsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasonsResponse) ProtoMessage() {}
+
+func (x *ReasonsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_dispatch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasonsResponse.ProtoReflect.Descriptor instead.
+func (*ReasonsResponse) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_dispatch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReasonsResponse) GetReasons() []*Reason {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+func (x *ReasonsResponse) GetIndexes() []int32 {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
 var File_ballast_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_ballast_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
 	"\x19ballast/v1/dispatch.proto\x12\n" +
-	"ballast.v1\x1a\x14ballast/v1/api.proto\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\"\xff\x01\n" +
+	"ballast.v1\x1a\x14ballast/v1/api.proto\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x17ballast/v1/reason.proto\"\x97\x02\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x123\n" +
 	"\x06submit\x18\x02 \x01(\v2\x19.ballast.v1.SubmitRequestH\x00R\x06submit\x126\n" +
 	"\acontrol\x18\x03 \x01(\v2\x1a.ballast.v1.ControlRequestH\x00R\acontrol\x120\n" +
 	"\x05admin\x18\x04 \x01(\v2\x18.ballast.v1.AdminRequestH\x00R\x05admin\x126\n" +
-	"\aaccount\x18\x05 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\aaccountB\t\n" +
+	"\aaccount\x18\x05 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\aaccount\x12\x16\n" +
+	"\x06groups\x18\x06 \x03(\tR\x06groupsB\t\n" +
 	"\arequest\"S\n" +
 	"\rCommandResult\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x10\n" +
@@ -549,7 +674,14 @@ const file_ballast_v1_dispatch_proto_rawDesc = "" +
 	"\arefused\x18\x02 \x01(\rR\arefused\"\x11\n" +
 	"\x0fPositionRequest\".\n" +
 	"\x10PositionResponse\x12\x1a\n" +
-	"\bposition\x18\x01 \x01(\x04R\bpositionB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\bposition\x18\x01 \x01(\x04R\bposition\"V\n" +
+	"\x0eReasonsRequest\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x12\n" +
+	"\x04jobs\x18\x02 \x03(\x04R\x04jobs\x12\x14\n" +
+	"\x05steps\x18\x03 \x03(\rR\x05steps\"Y\n" +
+	"\x0fReasonsResponse\x12,\n" +
+	"\areasons\x18\x01 \x03(\v2\x12.ballast.v1.ReasonR\areasons\x12\x18\n" +
+	"\aindexes\x18\x02 \x03(\x11R\aindexesB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_dispatch_proto_rawDescOnce sync.Once
@@ -563,7 +695,7 @@ func file_ballast_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_ballast_v1_dispatch_proto_rawDescData
 }
 
-var file_ballast_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_ballast_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_ballast_v1_dispatch_proto_goTypes = []any{
 	(*Command)(nil),          // 0: ballast.v1.Command
 	(*CommandResult)(nil),    // 1: ballast.v1.CommandResult
@@ -572,30 +704,34 @@ var file_ballast_v1_dispatch_proto_goTypes = []any{
 	(*ProposalsResult)(nil),  // 4: ballast.v1.ProposalsResult
 	(*PositionRequest)(nil),  // 5: ballast.v1.PositionRequest
 	(*PositionResponse)(nil), // 6: ballast.v1.PositionResponse
-	(*SubmitRequest)(nil),    // 7: ballast.v1.SubmitRequest
-	(*ControlRequest)(nil),   // 8: ballast.v1.ControlRequest
-	(*AdminRequest)(nil),     // 9: ballast.v1.AdminRequest
-	(*AccountChanged)(nil),   // 10: ballast.v1.AccountChanged
-	(*StepStarted)(nil),      // 11: ballast.v1.StepStarted
-	(*StepStopping)(nil),     // 12: ballast.v1.StepStopping
-	(*StepSuspended)(nil),    // 13: ballast.v1.StepSuspended
-	(*StepResumed)(nil),      // 14: ballast.v1.StepResumed
+	(*ReasonsRequest)(nil),   // 7: ballast.v1.ReasonsRequest
+	(*ReasonsResponse)(nil),  // 8: ballast.v1.ReasonsResponse
+	(*SubmitRequest)(nil),    // 9: ballast.v1.SubmitRequest
+	(*ControlRequest)(nil),   // 10: ballast.v1.ControlRequest
+	(*AdminRequest)(nil),     // 11: ballast.v1.AdminRequest
+	(*AccountChanged)(nil),   // 12: ballast.v1.AccountChanged
+	(*StepStarted)(nil),      // 13: ballast.v1.StepStarted
+	(*StepStopping)(nil),     // 14: ballast.v1.StepStopping
+	(*StepSuspended)(nil),    // 15: ballast.v1.StepSuspended
+	(*StepResumed)(nil),      // 16: ballast.v1.StepResumed
+	(*Reason)(nil),           // 17: ballast.v1.Reason
 }
 var file_ballast_v1_dispatch_proto_depIdxs = []int32{
-	7,  // 0: ballast.v1.Command.submit:type_name -> ballast.v1.SubmitRequest
-	8,  // 1: ballast.v1.Command.control:type_name -> ballast.v1.ControlRequest
-	9,  // 2: ballast.v1.Command.admin:type_name -> ballast.v1.AdminRequest
-	10, // 3: ballast.v1.Command.account:type_name -> ballast.v1.AccountChanged
+	9,  // 0: ballast.v1.Command.submit:type_name -> ballast.v1.SubmitRequest
+	10, // 1: ballast.v1.Command.control:type_name -> ballast.v1.ControlRequest
+	11, // 2: ballast.v1.Command.admin:type_name -> ballast.v1.AdminRequest
+	12, // 3: ballast.v1.Command.account:type_name -> ballast.v1.AccountChanged
 	3,  // 4: ballast.v1.Proposals.proposals:type_name -> ballast.v1.Proposal
-	11, // 5: ballast.v1.Proposal.start:type_name -> ballast.v1.StepStarted
-	12, // 6: ballast.v1.Proposal.preempt:type_name -> ballast.v1.StepStopping
-	13, // 7: ballast.v1.Proposal.suspend:type_name -> ballast.v1.StepSuspended
-	14, // 8: ballast.v1.Proposal.resume:type_name -> ballast.v1.StepResumed
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	13, // 5: ballast.v1.Proposal.start:type_name -> ballast.v1.StepStarted
+	14, // 6: ballast.v1.Proposal.preempt:type_name -> ballast.v1.StepStopping
+	15, // 7: ballast.v1.Proposal.suspend:type_name -> ballast.v1.StepSuspended
+	16, // 8: ballast.v1.Proposal.resume:type_name -> ballast.v1.StepResumed
+	17, // 9: ballast.v1.ReasonsResponse.reasons:type_name -> ballast.v1.Reason
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_dispatch_proto_init() }
@@ -606,6 +742,7 @@ func file_ballast_v1_dispatch_proto_init() {
 	file_ballast_v1_api_proto_init()
 	file_ballast_v1_events_proto_init()
 	file_ballast_v1_fairness_proto_init()
+	file_ballast_v1_reason_proto_init()
 	file_ballast_v1_dispatch_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Submit)(nil),
 		(*Command_Control)(nil),
@@ -624,7 +761,7 @@ func file_ballast_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_v1_dispatch_proto_rawDesc), len(file_ballast_v1_dispatch_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -613,7 +613,9 @@ type DispatcherStarted struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Instance string                 `protobuf:"bytes,1,opt,name=instance" json:"instance,omitempty"`
 	// The first part of a LoadLeveler job id. It has no dots, and never changes once set.
-	Cluster       string `protobuf:"bytes,2,opt,name=cluster" json:"cluster,omitempty"`
+	Cluster string `protobuf:"bytes,2,opt,name=cluster" json:"cluster,omitempty"`
+	// The user that the dispatcher runs as, who is an admin.
+	Operator      string `protobuf:"bytes,3,opt,name=operator" json:"operator,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -658,6 +660,13 @@ func (x *DispatcherStarted) GetInstance() string {
 func (x *DispatcherStarted) GetCluster() string {
 	if x != nil {
 		return x.Cluster
+	}
+	return ""
+}
+
+func (x *DispatcherStarted) GetOperator() string {
+	if x != nil {
+		return x.Operator
 	}
 	return ""
 }
@@ -1135,7 +1144,7 @@ func (x *StepStopping) GetStop() *Stop {
 
 type Stop struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How the attempt will be recorded.
+	// How the attempt will be recorded. Unset when the script has ended, and its own result stands.
 	Outcome Outcome `protobuf:"varint,1,opt,name=outcome,enum=ballast.v1.Outcome" json:"outcome,omitempty"`
 	Message string  `protobuf:"bytes,2,opt,name=message" json:"message,omitempty"`
 	// Back to the queue afterwards.
@@ -2501,10 +2510,11 @@ const file_ballast_v1_events_proto_rawDesc = "" +
 	"\x11scheduling_paused\x18\x15 \x01(\v2\x1c.ballast.v1.SchedulingPausedH\x00R\x10schedulingPaused\x12<\n" +
 	"\fuser_favored\x18\x16 \x01(\v2\x17.ballast.v1.UserFavoredH\x00R\vuserFavored\x12E\n" +
 	"\x0faccount_changed\x18\x17 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\x0eaccountChangedB\x06\n" +
-	"\x04fact\"I\n" +
+	"\x04fact\"e\n" +
 	"\x11DispatcherStarted\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
-	"\acluster\x18\x02 \x01(\tR\acluster\"_\n" +
+	"\acluster\x18\x02 \x01(\tR\acluster\x12\x1a\n" +
+	"\boperator\x18\x03 \x01(\tR\boperator\"_\n" +
 	"\fJobSubmitted\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.ballast.v1.JobRecordR\x03job\x12&\n" +
 	"\x05blobs\x18\x02 \x03(\v2\x10.ballast.v1.BlobR\x05blobs\"\xcd\x01\n" +

@@ -1760,12 +1760,14 @@ func (x *StepCode) GetValue() int32 {
 	return 0
 }
 
-// Waits for every step of an earlier job, or for one task of it.
+// Waits for every step of an earlier job, or for one task of it. It may lie under `all` or `any`, not both.
 type AfterJob struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
-	ArrayIndex    *uint32                `protobuf:"varint,2,opt,name=array_index,json=arrayIndex" json:"array_index,omitempty"`
-	After         After                  `protobuf:"varint,3,opt,name=after,enum=ballast.v1.After" json:"after,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Job        uint64                 `protobuf:"varint,1,opt,name=job" json:"job,omitempty"`
+	ArrayIndex *uint32                `protobuf:"varint,2,opt,name=array_index,json=arrayIndex" json:"array_index,omitempty"`
+	After      After                  `protobuf:"varint,3,opt,name=after,enum=ballast.v1.After" json:"after,omitempty"`
+	// Set by the cluster, from history, for a job that has left the state: whether this holds.
+	Settled       *bool `protobuf:"varint,4,opt,name=settled" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1819,6 +1821,13 @@ func (x *AfterJob) GetAfter() After {
 		return x.After
 	}
 	return After_AFTER_UNSPECIFIED
+}
+
+func (x *AfterJob) GetSettled() bool {
+	if x != nil && x.Settled != nil {
+		return *x.Settled
+	}
+	return false
 }
 
 var File_ballast_v1_job_proto protoreflect.FileDescriptor
@@ -1961,12 +1970,13 @@ const file_ballast_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"comparison\x18\x02 \x01(\x0e2\x16.ballast.v1.ComparisonR\n" +
 	"comparison\x12\x14\n" +
-	"\x05value\x18\x03 \x01(\x05R\x05value\"m\n" +
+	"\x05value\x18\x03 \x01(\x05R\x05value\"\x8e\x01\n" +
 	"\bAfterJob\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12&\n" +
 	"\varray_index\x18\x02 \x01(\rB\x05\xaa\x01\x02\b\x01R\n" +
 	"arrayIndex\x12'\n" +
-	"\x05after\x18\x03 \x01(\x0e2\x11.ballast.v1.AfterR\x05after*`\n" +
+	"\x05after\x18\x03 \x01(\x0e2\x11.ballast.v1.AfterR\x05after\x12\x1f\n" +
+	"\asettled\x18\x04 \x01(\bB\x05\xaa\x01\x02\b\x01R\asettled*`\n" +
 	"\aDialect\x12\x17\n" +
 	"\x13DIALECT_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13DIALECT_LOADLEVELER\x10\x01\x12\x11\n" +

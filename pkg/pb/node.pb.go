@@ -406,8 +406,10 @@ type Start struct {
 	Shares          []*Share  `protobuf:"bytes,6,rep,name=shares" json:"shares,omitempty"`
 	ScriptHash      []byte    `protobuf:"bytes,7,opt,name=script_hash,json=scriptHash" json:"script_hash,omitempty"`
 	EnvironmentHash []byte    `protobuf:"bytes,8,opt,name=environment_hash,json=environmentHash" json:"environment_hash,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The command that the class puts in front of the program.
+	Wrapper       []string `protobuf:"bytes,9,rep,name=wrapper" json:"wrapper,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Start) Reset() {
@@ -492,6 +494,13 @@ func (x *Start) GetScriptHash() []byte {
 func (x *Start) GetEnvironmentHash() []byte {
 	if x != nil {
 		return x.EnvironmentHash
+	}
+	return nil
+}
+
+func (x *Start) GetWrapper() []string {
+	if x != nil {
+		return x.Wrapper
 	}
 	return nil
 }
@@ -904,7 +913,7 @@ const file_ballast_v1_node_proto_rawDesc = "" +
 	"\x04stop\x18\x03 \x01(\v2\x10.ballast.v1.StopH\x00R\x04stop\x120\n" +
 	"\x06signal\x18\x04 \x01(\v2\x16.ballast.v1.SendSignalH\x00R\x06signal\x12)\n" +
 	"\x05steer\x18\x05 \x01(\v2\x11.ballast.v1.SteerH\x00R\x05steerB\b\n" +
-	"\x06action\"\x9e\x02\n" +
+	"\x06action\"\xb8\x02\n" +
 	"\x05Start\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12%\n" +
@@ -915,7 +924,8 @@ const file_ballast_v1_node_proto_rawDesc = "" +
 	"\x06shares\x18\x06 \x03(\v2\x11.ballast.v1.ShareR\x06shares\x12\x1f\n" +
 	"\vscript_hash\x18\a \x01(\fR\n" +
 	"scriptHash\x12)\n" +
-	"\x10environment_hash\x18\b \x01(\fR\x0fenvironmentHash\"E\n" +
+	"\x10environment_hash\x18\b \x01(\fR\x0fenvironmentHash\x12\x18\n" +
+	"\awrapper\x18\t \x03(\tR\awrapper\"E\n" +
 	"\n" +
 	"SendSignal\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1f\n" +

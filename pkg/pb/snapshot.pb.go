@@ -38,6 +38,7 @@ type SnapshotHead struct {
 	Nodes            []*SnapshotNode        `protobuf:"bytes,10,rep,name=nodes" json:"nodes,omitempty"`
 	Accounts         []*AccountChanged      `protobuf:"bytes,11,rep,name=accounts" json:"accounts,omitempty"`
 	Jobs             uint64                 `protobuf:"varint,12,opt,name=jobs" json:"jobs,omitempty"`
+	Operator         string                 `protobuf:"bytes,13,opt,name=operator" json:"operator,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -154,6 +155,13 @@ func (x *SnapshotHead) GetJobs() uint64 {
 		return x.Jobs
 	}
 	return 0
+}
+
+func (x *SnapshotHead) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
 }
 
 type SnapshotUser struct {
@@ -600,7 +608,7 @@ var File_ballast_v1_snapshot_proto protoreflect.FileDescriptor
 const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
 	"\x19ballast/v1/snapshot.proto\x12\n" +
-	"ballast.v1\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\xa8\x03\n" +
+	"ballast.v1\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\xc4\x03\n" +
 	"\fSnapshotHead\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12\x17\n" +
@@ -614,7 +622,8 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\x05nodes\x18\n" +
 	" \x03(\v2\x18.ballast.v1.SnapshotNodeR\x05nodes\x126\n" +
 	"\baccounts\x18\v \x03(\v2\x1a.ballast.v1.AccountChangedR\baccounts\x12\x12\n" +
-	"\x04jobs\x18\f \x01(\x04R\x04jobs\"^\n" +
+	"\x04jobs\x18\f \x01(\x04R\x04jobs\x12\x1a\n" +
+	"\boperator\x18\r \x01(\tR\boperator\"^\n" +
 	"\fSnapshotUser\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afavored\x18\x02 \x01(\bR\afavored\x12 \n" +

@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
@@ -89,7 +90,7 @@ func (s *State) changeRules(event *pb.Event) error {
 }
 
 func (s *State) takeOver(fact *pb.DispatcherStarted) {
-	s.Cluster = fact.GetCluster()
+	s.Cluster, s.Operator = fact.GetCluster(), fact.GetOperator()
 	for _, node := range s.Nodes {
 		if node.Link == Connected && !node.Removed {
 			node.Link = Connecting
@@ -110,6 +111,9 @@ func (s *State) register(fact *pb.NodeRegistered) *Node {
 	node.Registration, node.Journal = fact.GetRegistration(), fact.GetJournal()
 	node.Link, node.LastContact, node.Removed = Connected, 0, false
 	s.LastRegistration = max(s.LastRegistration, node.Registration)
+	if domain := node.Spec.GetDomain(); !slices.Contains(s.Domains, domain) {
+		s.Domains = append(s.Domains, domain)
+	}
 	return node
 }
 

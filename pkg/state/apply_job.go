@@ -70,6 +70,9 @@ func controlsOf(spec *pb.StepSpec) *pb.Controls {
 func (s *State) countEnded(step *Step) {
 	job := step.Job
 	job.Live--
+	if !step.Succeeded() {
+		job.Unsuccessful++
+	}
 	job.User.LiveSteps--
 	job.Ended = max(job.Ended, step.Ended)
 	s.LiveSteps--

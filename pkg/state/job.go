@@ -61,6 +61,8 @@ type Job struct {
 	Steps []Step
 	// Live counts the steps that have not ended, and Active those of them that hold resources.
 	Live, Active int32
+	// Unsuccessful counts the steps that have ended otherwise than completed.
+	Unsuccessful int32
 
 	forgotten bool
 }
@@ -119,6 +121,11 @@ func (s *Step) ID() StepID { return StepID{s.Job.ID, s.Index} }
 // Held says whether a user or system hold is on the step.
 func (s *Step) Held() bool { return s.Controls.GetUserHold() || s.Controls.GetSystemHold() }
 
+// Succeeded says whether the step has ended with exit code 0.
+func (s *Step) Succeeded() bool {
+	return s.Phase == Ended && s.Result.GetOutcome() == pb.Outcome_OUTCOME_COMPLETED
+}
+
 // Ready says whether the step waits only for a scheduler, or for its start date.
 func (s *Step) Ready() bool { return s.Phase == Waiting && !s.AwaitsDependency && !s.Held() }
 
@@ -170,6 +177,9 @@ type Part struct {
 
 	slot int32 // in Node.Parts
 }
+
+// Lost says whether the part may be running on a node that has gone silent.
+func (p Part) Lost() bool { return !p.Ended && p.Node.Link == Lost }
 
 // PartOn returns the run's part on a node, or nil.
 func (r *Run) PartOn(node string) *Part {

@@ -14,7 +14,8 @@ import (
 // so it can be encoded while the state moves on.
 func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 	head := &pb.SnapshotHead{
-		TimeMs: int64(s.Now), Cluster: s.Cluster, LastJob: uint64(s.LastJob), LastRegistration: s.LastRegistration,
+		TimeMs: int64(s.Now), Cluster: s.Cluster, Operator: s.Operator,
+		LastJob: uint64(s.LastJob), LastRegistration: s.LastRegistration,
 		Policy: s.Policy.Text, PausedClasses: slices.Sorted(maps.Keys(s.Paused)), Jobs: uint64(len(s.jobs)),
 	}
 	for _, user := range s.Users {
@@ -89,7 +90,7 @@ func saveStep(step *Step, submitted *pb.StepSpec) *pb.SnapshotStep {
 // Restore rebuilds a state from a snapshot, whose jobs it reads one by one from next.
 func Restore(options Options, head *pb.SnapshotHead, next func() (*pb.SnapshotJob, error)) (*State, error) {
 	s := New(options)
-	s.Now, s.Cluster = Time(head.GetTimeMs()), head.GetCluster()
+	s.Now, s.Cluster, s.Operator = Time(head.GetTimeMs()), head.GetCluster(), head.GetOperator()
 	s.LastJob, s.LastRegistration = JobID(head.GetLastJob()), head.GetLastRegistration()
 	var err error
 	if s.Policy, err = policy.Parse(head.GetPolicy()); err != nil {

@@ -35,7 +35,9 @@ type State struct {
 	// Now is the time of the last event.
 	Now     Time
 	Cluster string
-	LastJob JobID
+	// Operator is the user that the dispatcher runs as.
+	Operator string
+	LastJob  JobID
 	// LastRegistration is the greatest registration given to a node.
 	LastRegistration uint64
 	Policy           *policy.Policy
@@ -43,7 +45,9 @@ type State struct {
 	Paused map[string]bool
 	// Nodes are in the order they first registered. A removed node keeps its place, for when it returns.
 	Nodes []*Node
-	Users []*User
+	// Domains are all that a node has named, in the order they first were.
+	Domains []string
+	Users   []*User
 	// Licences are the cluster-wide counters in use.
 	Licences Counters
 	// LiveSteps and EndedSteps count the steps in the state.
@@ -94,13 +98,28 @@ func (s *State) Step(id StepID) *Step {
 // Jobs yields the jobs numbered from or higher, in order.
 func (s *State) Jobs(from JobID) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		first, _ := slices.BinarySearchFunc(s.inOrder, from, func(job *Job, id JobID) int { return cmp.Compare(job.ID, id) })
-		for _, job := range s.inOrder[first:] {
+		for _, job := range s.inOrder[s.placeOf(from):] {
 			if !job.forgotten && !yield(job) {
 				return
 			}
 		}
 	}
+}
+
+// JobsBefore yields the jobs numbered below id, the latest first.
+func (s *State) JobsBefore(id JobID) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		for _, job := range slices.Backward(s.inOrder[:s.placeOf(id)]) {
+			if !job.forgotten && !yield(job) {
+				return
+			}
+		}
+	}
+}
+
+func (s *State) placeOf(id JobID) int {
+	place, _ := slices.BinarySearchFunc(s.inOrder, id, func(job *Job, id JobID) int { return cmp.Compare(job.ID, id) })
+	return place
 }
 
 // Live yields the steps that have not ended, in order.
@@ -142,6 +161,9 @@ func (s *State) Node(name string) *Node {
 
 // User returns a user, or nil.
 func (s *State) User(name string) *User { return s.users[name] }
+
+// IsAdmin says whether a user may act on any job and on the cluster.
+func (s *State) IsAdmin(user string) bool { return user == s.Operator || s.Policy.IsAdmin(user) }
 
 // IsPaused says whether a class may start nothing.
 func (s *State) IsPaused(class string) bool {

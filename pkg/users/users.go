@@ -31,6 +31,8 @@ type User struct {
 	UID, GID          uint32
 	// Groups includes GID.
 	Groups []uint32
+	// GroupNames looks the names of Groups up, the first time it is called.
+	GroupNames func() []string
 }
 
 // Directory caches lookups. The zero value is ready, and safe for concurrent use.
@@ -101,5 +103,16 @@ func lookUp(key string) (*User, error) {
 		}
 		ids = append(ids, uint32(id))
 	}
-	return &User{Name: fields[0], Home: fields[5], Shell: fields[6], UID: ids[0], GID: ids[1], Groups: ids[2:]}, nil
+	return &User{
+		Name: fields[0], Home: fields[5], Shell: fields[6], UID: ids[0], GID: ids[1], Groups: ids[2:],
+		GroupNames: sync.OnceValue(func() []string { return groupNames(fields[0]) }),
+	}, nil
+}
+
+func groupNames(user string) []string {
+	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
+	defer cancel()
+	// id fails if one group has no name, and still prints the rest. Names may hold blanks.
+	names, _ := exec.CommandContext(ctx, "id", "-Gnz", "--", user).Output()
+	return strings.FieldsFunc(string(names), func(r rune) bool { return r == 0 })
 }
