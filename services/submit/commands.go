@@ -1,0 +1,85 @@
+package submit
+
+import (
+	"context"
+
+	"github.com/ballast-sched/ballast/pkg/admission"
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/joblog"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+const maxKeyBytes = 256
+
+func (s *service) submit(ctx context.Context, user string, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	if len(request.GetIdempotencyKey()) > maxKeyBytes {
+		return nil, pb.OverLimit.Errorf("an idempotency key can have %d bytes at most", maxKeyBytes)
+	}
+	response := &pb.SubmitResponse{}
+	// A retry gets its job's number even if the job would no longer be admitted.
+	s.replica.View(func(cluster *state.State) {
+		response.Cluster = cluster.Cluster
+		if job := cluster.JobByKey(user, request.GetIdempotencyKey()); job != nil {
+			response.Job, response.Steps = uint64(job.ID), uint32(len(job.Steps))
+		}
+	})
+	if response.GetJob() != 0 {
+		return response, nil
+	}
+	notes, err := s.admit(ctx, user, request)
+	if err != nil {
+		return nil, err
+	}
+	response.Notes, response.Steps = notes, uint32(request.GetJob().StepCount())
+	if request.GetTestOnly() {
+		return response, nil
+	}
+	result, err := bus.Call[*pb.CommandResult](ctx, s.conn, bus.Commands, &pb.Command{User: user, Request: &pb.Command_Submit{Submit: request}})
+	response.Job, response.Steps = result.GetJob(), result.GetSteps()
+	return response, err
+}
+
+// admit checks the request's job and completes it with the site's defaults.
+func (s *service) admit(ctx context.Context, user string, request *pb.SubmitRequest) (notes []string, err error) {
+	if err := admission.Check(request.GetJob()); err != nil {
+		return nil, err
+	}
+	if err := s.settleParents(ctx, user, request.GetJob()); err != nil {
+		return nil, err
+	}
+	owner := admission.Owner{Name: user, Groups: s.groupsOf(user)}
+	s.replica.View(func(cluster *state.State) { notes, err = admission.Admit(cluster, owner, request.GetJob()) })
+	return notes, err
+}
+
+// groupsOf looks a user's Unix groups up only where a policy could name them.
+func (s *service) groupsOf(name string) []string {
+	var hasPolicy bool
+	if s.replica.View(func(cluster *state.State) { hasPolicy = cluster.Policy.Text != "" }); !hasPolicy {
+		return nil
+	}
+	user, err := s.users.ByName(name)
+	if err != nil {
+		return nil // a user unknown on this host is in no group
+	}
+	return user.GroupNames()
+}
+
+func (s *service) control(ctx context.Context, user string, request *pb.ControlRequest) (*pb.ControlResponse, error) {
+	command := &pb.Command{User: user, Request: &pb.Command_Control{Control: request}}
+	if request.GetEdit() != nil {
+		command.Groups = s.groupsOf(user)
+	}
+	result, err := bus.Call[*pb.CommandResult](ctx, s.conn, bus.Commands, command)
+	return &pb.ControlResponse{Steps: result.GetSteps()}, err
+}
+
+func (s *service) admin(ctx context.Context, user string, request *pb.AdminRequest) (*pb.AdminResponse, error) {
+	result, err := bus.Call[*pb.CommandResult](ctx, s.conn, bus.Commands, &pb.Command{User: user, Request: &pb.Command_Admin{Admin: request}})
+	if err == nil {
+		// The next submit is then admitted under the new rules.
+		err = s.replica.Reach(ctx, joblog.Position(result.GetPosition()))
+	}
+	return &pb.AdminResponse{}, err
+}

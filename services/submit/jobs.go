@@ -1,0 +1,48 @@
+package submit
+
+import (
+	"context"
+	"time"
+
+	"github.com/ballast-sched/ballast/pkg/listing"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+func (s *service) jobs(ctx context.Context, user string, request *pb.JobsRequest) (*pb.JobsResponse, error) {
+	position, err := s.replica.CatchUp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	query := state.Query{Selection: request.GetSelection(), Caller: user, IncludeEnded: request.GetIncludeEnded(), From: state.StepIDOf(request.GetFrom())}
+	var reasons *pageReasons
+	var page *listing.Page
+	s.scan(len(query.Selection.GetJobs()) == 0, func(cluster *state.State) {
+		page = listing.NewPage(cluster.Cluster, request.GetDetails())
+		if request.GetReasons() {
+			reasons = newPageReasons(cluster, page.Response, state.At(time.Now()))
+		}
+		for step := range cluster.Select(query) {
+			row := page.Add(step)
+			if row == nil {
+				break
+			}
+			if reasons != nil && step.Phase == state.Waiting {
+				reasons.add(step, row)
+			}
+		}
+	})
+	if reasons != nil {
+		reasons.askSchedulers(ctx, s.conn, position)
+	}
+	return page.Response, nil
+}
+
+// scan reads the replica, taking its turn if the read may cover the whole queue.
+func (s *service) scan(wholeQueue bool, read func(*state.State)) {
+	if wholeQueue {
+		s.scans <- struct{}{}
+		defer func() { <-s.scans }()
+	}
+	s.replica.View(read)
+}

@@ -1,0 +1,53 @@
+// Package submit is the front door: it admits jobs and passes commands on to the dispatcher, and
+// answers queries about live jobs and nodes from a replica of its own, so that no reader slows a decision.
+package submit
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/ballast-sched/ballast/pkg/api"
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/joblog"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/users"
+)
+
+type service struct {
+	conn    *bus.Conn
+	replica *joblog.Replica
+	users   users.Directory
+	// scans bounds the listings being built at once, so that readers leave processors for everything else.
+	scans chan struct{}
+
+	beatsMutex sync.Mutex
+	beats      map[string]*pb.HeartbeatRequest // the last of each node
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
+	log, err := joblog.Open(ctx, conn)
+	if err != nil {
+		return err
+	}
+	s := &service{conn: conn, scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), beats: map[string]*pb.HeartbeatRequest{}}
+	if s.replica, err = log.NewReplica(ctx, nil); err != nil {
+		return err
+	}
+	if err := errors.Join(
+		bus.Serve(ctx, conn, api.Submit, s.submit),
+		bus.Serve(ctx, conn, api.Control, s.control),
+		bus.Serve(ctx, conn, api.Admin, s.admin),
+		bus.Serve(ctx, conn, api.Jobs, s.jobs),
+		bus.Serve(ctx, conn, api.Wait, s.wait),
+		bus.Serve(ctx, conn, api.Nodes, s.nodes),
+		bus.Serve(ctx, conn, api.Cluster, s.cluster),
+		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),
+	); err != nil {
+		return err
+	}
+	ready()
+	return s.replica.Follow(ctx)
+}
