@@ -784,7 +784,7 @@ func (x *Balance) GetUsedUnitMs() int64 {
 // The accounts, in a snapshot.
 type SnapshotAccounts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Each after its parent.
+	// In order of name.
 	Accounts        []*AccountInfo `protobuf:"bytes,1,rep,name=accounts" json:"accounts,omitempty"`
 	IdempotencyKeys []string       `protobuf:"bytes,2,rep,name=idempotency_keys,json=idempotencyKeys" json:"idempotency_keys,omitempty"`
 	Starts          []*StartCount  `protobuf:"bytes,3,rep,name=starts" json:"starts,omitempty"`
@@ -1139,14 +1139,16 @@ func (x *MemberInfo) GetDefault() bool {
 	return false
 }
 
-// The Fair Tree ranks that accounting publishes. The three lists are in step.
+// The Fair Tree ranks that accounting publishes. The lists are in step.
 type Standings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Users []string               `protobuf:"bytes,1,rep,name=users" json:"users,omitempty"`
 	// Empty for a user outside any account.
 	Accounts []string `protobuf:"bytes,2,rep,name=accounts" json:"accounts,omitempty"`
 	// From the count of users, the best, down to 1.
-	Ranks         []uint32 `protobuf:"varint,3,rep,packed,name=ranks" json:"ranks,omitempty"`
+	Ranks []uint32 `protobuf:"varint,3,rep,packed,name=ranks" json:"ranks,omitempty"`
+	// Usage over share: 1 is just the share.
+	Excess        []float32 `protobuf:"fixed32,4,rep,packed,name=excess" json:"excess,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1198,6 +1200,13 @@ func (x *Standings) GetAccounts() []string {
 func (x *Standings) GetRanks() []uint32 {
 	if x != nil {
 		return x.Ranks
+	}
+	return nil
+}
+
+func (x *Standings) GetExcess() []float32 {
+	if x != nil {
+		return x.Excess
 	}
 	return nil
 }
@@ -1281,11 +1290,12 @@ const file_ballast_v1_fairness_proto_rawDesc = "" +
 	"\x06shares\x18\x02 \x01(\x03R\x06shares\x12 \n" +
 	"\vcoordinator\x18\x03 \x01(\bR\vcoordinator\x12\x12\n" +
 	"\x04mail\x18\x04 \x01(\tR\x04mail\x12\x18\n" +
-	"\adefault\x18\x05 \x01(\bR\adefault\"S\n" +
+	"\adefault\x18\x05 \x01(\bR\adefault\"k\n" +
 	"\tStandings\x12\x14\n" +
 	"\x05users\x18\x01 \x03(\tR\x05users\x12\x1a\n" +
 	"\baccounts\x18\x02 \x03(\tR\baccounts\x12\x14\n" +
-	"\x05ranks\x18\x03 \x03(\rR\x05ranks*\x95\x01\n" +
+	"\x05ranks\x18\x03 \x03(\rR\x05ranks\x12\x16\n" +
+	"\x06excess\x18\x04 \x03(\x02R\x06excess*\x95\x01\n" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10ENTRY_KIND_GRANT\x10\x01\x12\x13\n" +

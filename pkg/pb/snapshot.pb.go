@@ -36,7 +36,7 @@ type SnapshotHead struct {
 	PausedClasses    []string               `protobuf:"bytes,8,rep,name=paused_classes,json=pausedClasses" json:"paused_classes,omitempty"`
 	Users            []*SnapshotUser        `protobuf:"bytes,9,rep,name=users" json:"users,omitempty"`
 	Nodes            []*SnapshotNode        `protobuf:"bytes,10,rep,name=nodes" json:"nodes,omitempty"`
-	Accounts         []*AccountChanged      `protobuf:"bytes,11,rep,name=accounts" json:"accounts,omitempty"`
+	Accounts         *SnapshotAccounts      `protobuf:"bytes,11,opt,name=accounts" json:"accounts,omitempty"`
 	Jobs             uint64                 `protobuf:"varint,12,opt,name=jobs" json:"jobs,omitempty"`
 	Operator         string                 `protobuf:"bytes,13,opt,name=operator" json:"operator,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -143,7 +143,7 @@ func (x *SnapshotHead) GetNodes() []*SnapshotNode {
 	return nil
 }
 
-func (x *SnapshotHead) GetAccounts() []*AccountChanged {
+func (x *SnapshotHead) GetAccounts() *SnapshotAccounts {
 	if x != nil {
 		return x.Accounts
 	}
@@ -608,7 +608,7 @@ var File_ballast_v1_snapshot_proto protoreflect.FileDescriptor
 const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
 	"\x19ballast/v1/snapshot.proto\x12\n" +
-	"ballast.v1\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\xc4\x03\n" +
+	"ballast.v1\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\xc6\x03\n" +
 	"\fSnapshotHead\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12\x17\n" +
@@ -620,8 +620,8 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\x0epaused_classes\x18\b \x03(\tR\rpausedClasses\x12.\n" +
 	"\x05users\x18\t \x03(\v2\x18.ballast.v1.SnapshotUserR\x05users\x12.\n" +
 	"\x05nodes\x18\n" +
-	" \x03(\v2\x18.ballast.v1.SnapshotNodeR\x05nodes\x126\n" +
-	"\baccounts\x18\v \x03(\v2\x1a.ballast.v1.AccountChangedR\baccounts\x12\x12\n" +
+	" \x03(\v2\x18.ballast.v1.SnapshotNodeR\x05nodes\x128\n" +
+	"\baccounts\x18\v \x01(\v2\x1c.ballast.v1.SnapshotAccountsR\baccounts\x12\x12\n" +
 	"\x04jobs\x18\f \x01(\x04R\x04jobs\x12\x1a\n" +
 	"\boperator\x18\r \x01(\tR\boperator\"^\n" +
 	"\fSnapshotUser\x12\x12\n" +
@@ -684,28 +684,28 @@ func file_ballast_v1_snapshot_proto_rawDescGZIP() []byte {
 
 var file_ballast_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_ballast_v1_snapshot_proto_goTypes = []any{
-	(*SnapshotHead)(nil),   // 0: ballast.v1.SnapshotHead
-	(*SnapshotUser)(nil),   // 1: ballast.v1.SnapshotUser
-	(*SnapshotNode)(nil),   // 2: ballast.v1.SnapshotNode
-	(*SnapshotJob)(nil),    // 3: ballast.v1.SnapshotJob
-	(*SnapshotStep)(nil),   // 4: ballast.v1.SnapshotStep
-	(*SnapshotRun)(nil),    // 5: ballast.v1.SnapshotRun
-	(*AccountChanged)(nil), // 6: ballast.v1.AccountChanged
-	(*NodeRegistered)(nil), // 7: ballast.v1.NodeRegistered
-	(NodeMode)(0),          // 8: ballast.v1.NodeMode
-	(*JobRecord)(nil),      // 9: ballast.v1.JobRecord
-	(*Blob)(nil),           // 10: ballast.v1.Blob
-	(*Controls)(nil),       // 11: ballast.v1.Controls
-	(*StepSpec)(nil),       // 12: ballast.v1.StepSpec
-	(*Result)(nil),         // 13: ballast.v1.Result
-	(*StepStarted)(nil),    // 14: ballast.v1.StepStarted
-	(*Stop)(nil),           // 15: ballast.v1.Stop
-	(*StepRef)(nil),        // 16: ballast.v1.StepRef
+	(*SnapshotHead)(nil),     // 0: ballast.v1.SnapshotHead
+	(*SnapshotUser)(nil),     // 1: ballast.v1.SnapshotUser
+	(*SnapshotNode)(nil),     // 2: ballast.v1.SnapshotNode
+	(*SnapshotJob)(nil),      // 3: ballast.v1.SnapshotJob
+	(*SnapshotStep)(nil),     // 4: ballast.v1.SnapshotStep
+	(*SnapshotRun)(nil),      // 5: ballast.v1.SnapshotRun
+	(*SnapshotAccounts)(nil), // 6: ballast.v1.SnapshotAccounts
+	(*NodeRegistered)(nil),   // 7: ballast.v1.NodeRegistered
+	(NodeMode)(0),            // 8: ballast.v1.NodeMode
+	(*JobRecord)(nil),        // 9: ballast.v1.JobRecord
+	(*Blob)(nil),             // 10: ballast.v1.Blob
+	(*Controls)(nil),         // 11: ballast.v1.Controls
+	(*StepSpec)(nil),         // 12: ballast.v1.StepSpec
+	(*Result)(nil),           // 13: ballast.v1.Result
+	(*StepStarted)(nil),      // 14: ballast.v1.StepStarted
+	(*Stop)(nil),             // 15: ballast.v1.Stop
+	(*StepRef)(nil),          // 16: ballast.v1.StepRef
 }
 var file_ballast_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: ballast.v1.SnapshotHead.users:type_name -> ballast.v1.SnapshotUser
 	2,  // 1: ballast.v1.SnapshotHead.nodes:type_name -> ballast.v1.SnapshotNode
-	6,  // 2: ballast.v1.SnapshotHead.accounts:type_name -> ballast.v1.AccountChanged
+	6,  // 2: ballast.v1.SnapshotHead.accounts:type_name -> ballast.v1.SnapshotAccounts
 	7,  // 3: ballast.v1.SnapshotNode.registered:type_name -> ballast.v1.NodeRegistered
 	8,  // 4: ballast.v1.SnapshotNode.mode:type_name -> ballast.v1.NodeMode
 	9,  // 5: ballast.v1.SnapshotJob.record:type_name -> ballast.v1.JobRecord

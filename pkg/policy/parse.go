@@ -152,17 +152,6 @@ func (c *checker) fail(key, format string, args ...any) {
 	c.problems = append(c.problems, Problem{c.lineOf(key), key, fmt.Sprintf(format, args...)})
 }
 
-// adopt takes errors, joined or not, that read "dotted.key: message".
-func (c *checker) adopt(err error) {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		if key, message, found := strings.Cut(line, ": "); found && !strings.Contains(key, " ") {
-			c.fail(key, "%s", message)
-		} else {
-			c.problems = append(c.problems, Problem{Message: line})
-		}
-	}
-}
-
 // lineOf finds a key, or else the nearest table that holds it.
 func (c *checker) lineOf(key string) int {
 	if c.lines == nil {

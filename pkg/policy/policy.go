@@ -66,7 +66,5 @@ func (p *Policy) check(c *checker) {
 	p.checkNodes(c)
 	p.checkCalendar(c)
 	p.checkPreemption(c)
-	if err := p.Fairness.check(); err != nil {
-		c.adopt(err)
-	}
+	p.checkFairness(c)
 }

@@ -19,7 +19,7 @@ func (s *State) Apply(event *pb.Event) error {
 	case *pb.Event_JobForgotten:
 		return s.forget(JobID(fact.JobForgotten.GetJob()))
 	case *pb.Event_StepStarted:
-		return changeStep(s, fact.StepStarted, s.start, Waiting)
+		return changeStep(s, fact.StepStarted, s.countAndStart, Waiting)
 	case *pb.Event_StepStopping:
 		return changeStep(s, fact.StepStopping, s.stop, Running, Suspended, Stopping)
 	case *pb.Event_PartEnded:
@@ -77,6 +77,10 @@ func (s *State) changeRules(event *pb.Event) error {
 			s.Paused[class] = true
 		} else {
 			delete(s.Paused, class)
+		}
+	case *pb.Event_AccountChanged:
+		if err := s.Accounts.Apply(fact.AccountChanged); err != nil {
+			return err
 		}
 	case *pb.Event_UserFavored:
 		s.addUser(fact.UserFavored.GetUser()).Favored = fact.UserFavored.GetFavored()

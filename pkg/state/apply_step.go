@@ -34,6 +34,11 @@ func (s *State) stepChanged(step *Step) {
 	}
 }
 
+func (s *State) countAndStart(step *Step, fact *pb.StepStarted) error {
+	s.Accounts.CountStart(s.Policy, step.Job.User.Name, step.Shape.Request, fact.GetAttempt(), int64(s.Now))
+	return s.start(step, fact)
+}
+
 func (s *State) start(step *Step, fact *pb.StepStarted) error {
 	run := &Run{Start: fact, Started: s.Now, Parts: make([]Part, len(fact.GetShares()))}
 	for i, share := range fact.GetShares() {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ballast-sched/ballast/pkg/accounts"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 )
@@ -17,6 +18,7 @@ func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 		TimeMs: int64(s.Now), Cluster: s.Cluster, Operator: s.Operator,
 		LastJob: uint64(s.LastJob), LastRegistration: s.LastRegistration,
 		Policy: s.Policy.Text, PausedClasses: slices.Sorted(maps.Keys(s.Paused)), Jobs: uint64(len(s.jobs)),
+		Accounts: s.Accounts.Save(),
 	}
 	for _, user := range s.Users {
 		head.Users = append(head.Users, &pb.SnapshotUser{
@@ -92,6 +94,7 @@ func Restore(options Options, head *pb.SnapshotHead, next func() (*pb.SnapshotJo
 	s := New(options)
 	s.Now, s.Cluster, s.Operator = Time(head.GetTimeMs()), head.GetCluster(), head.GetOperator()
 	s.LastJob, s.LastRegistration = JobID(head.GetLastJob()), head.GetLastRegistration()
+	s.Accounts = accounts.Restore(head.GetAccounts())
 	var err error
 	if s.Policy, err = policy.Parse(head.GetPolicy()); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/ballast-sched/ballast/pkg/accounts"
 	"github.com/ballast-sched/ballast/pkg/policy"
 )
 
@@ -41,6 +42,7 @@ type State struct {
 	// LastRegistration is the greatest registration given to a node.
 	LastRegistration uint64
 	Policy           *policy.Policy
+	Accounts         *accounts.Book
 	// Paused holds the paused classes; the empty name stands for all scheduling.
 	Paused map[string]bool
 	// Nodes are in the order they first registered. A removed node keeps its place, for when it returns.
@@ -68,12 +70,13 @@ type State struct {
 // New returns the state of an empty log.
 func New(options Options) *State {
 	s := &State{
-		Policy: policy.Default(),
-		Paused: map[string]bool{},
-		jobs:   map[JobID]*Job{},
-		nodes:  map[string]*Node{},
-		users:  map[string]*User{},
-		shapes: map[string]*Shape{},
+		Policy:   policy.Default(),
+		Accounts: accounts.NewBook(),
+		Paused:   map[string]bool{},
+		jobs:     map[JobID]*Job{},
+		nodes:    map[string]*Node{},
+		users:    map[string]*User{},
+		shapes:   map[string]*Shape{},
 	}
 	if options.KeepBlobs {
 		s.blobs = map[string]*blob{}

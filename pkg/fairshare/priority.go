@@ -1,0 +1,86 @@
+package fairshare
+
+import (
+	"math"
+
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/policy"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// Job is what a waiting step's priority depends on.
+type Job struct {
+	Request     *pb.Request
+	Nodes, CPUs int64
+	// Age is how long it has been eligible.
+	Age state.Duration
+	// LastRuns are its user's.
+	LastRuns [2]state.Duration
+	// Factor is its fairshare factor.
+	Factor float64
+}
+
+// PredictedArea is CPUs times seconds, guessing the run time as the mean of the user's last two.
+func (j *Job) PredictedArea() float64 {
+	run := state.Seconds(j.Request.GetWallLimitS())
+	if j.LastRuns[1] > 0 {
+		run = min(run, (j.LastRuns[0]+j.LastRuns[1])/2)
+	}
+	return float64(j.CPUs) * float64(max(run, state.Second)) / float64(state.Second)
+}
+
+// Terms are the weighted parts of a priority. A larger sum runs sooner.
+type Terms struct{ Age, Size, Length, Predicted, QOS, Class, Fairshare float64 }
+
+// Sum is the priority.
+func (t Terms) Sum() float64 {
+	return t.Age + t.Size + t.Length + t.Predicted + t.QOS + t.Class + t.Fairshare
+}
+
+// Ranker weighs steps under one policy on a cluster of one size.
+type Ranker struct {
+	policy           *policy.Policy
+	nodes, cpus      float64
+	topQOS, topClass float64
+}
+
+// NewRanker returns a ranker.
+func NewRanker(p *policy.Policy, clusterNodes, clusterCPUs int64) *Ranker {
+	r := &Ranker{policy: p, nodes: float64(max(clusterNodes, 1)), cpus: float64(max(clusterCPUs, 1)), topQOS: 1, topClass: 1}
+	for _, qos := range p.QOS {
+		r.topQOS = max(r.topQOS, float64(qos.Priority))
+	}
+	for _, class := range p.Classes {
+		r.topClass = max(r.topClass, float64(class.Priority))
+	}
+	return r
+}
+
+// largestArea is where the predicted factor reaches 0.
+const largestArea = 1e12
+
+// Terms weighs a step.
+func (r *Ranker) Terms(job Job) Terms {
+	weights := &r.policy.Priority
+	terms := Terms{
+		Age:       weights.Age * factor(job.Age.Std().Seconds()/weights.MaxAge.Std().Seconds(), false),
+		Size:      weights.Size * factor((float64(job.Nodes)/r.nodes+float64(job.CPUs)/r.cpus)/2, weights.FavorSmall),
+		Length:    weights.Length * factor(float64(job.Request.GetWallLimitS())/weights.MaxLength.Std().Seconds(), weights.FavorShort),
+		Predicted: weights.Predicted * factor(math.Log(job.PredictedArea())/math.Log(largestArea), true),
+		Fairshare: weights.Fairshare * job.Factor,
+	}
+	if qos := r.policy.QOS[job.Request.GetQos()]; qos != nil {
+		terms.QOS = weights.QOS * factor(float64(qos.Priority)/r.topQOS, false)
+	}
+	if class := r.policy.Classes[job.Request.GetClass()]; class != nil {
+		terms.Class = weights.Class * factor(float64(class.Priority)/r.topClass, false)
+	}
+	return terms
+}
+
+func factor(ratio float64, reversed bool) float64 {
+	if ratio = min(max(ratio, 0), 1); reversed {
+		return 1 - ratio
+	}
+	return ratio
+}
