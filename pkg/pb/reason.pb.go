@@ -41,6 +41,20 @@ const (
 	ReasonCode_REASON_CODE_NODES_UNAVAILABLE ReasonCode = 8
 	ReasonCode_REASON_CODE_LIMIT             ReasonCode = 9
 	ReasonCode_REASON_CODE_PAUSED            ReasonCode = 10
+	// It would not end before maintenance begins.
+	ReasonCode_REASON_CODE_MAINTENANCE ReasonCode = 11
+	// It would not end before an advance reservation of others begins.
+	ReasonCode_REASON_CODE_NODES_RESERVED ReasonCode = 12
+	// It would not end within the hours in which its nodes are open.
+	ReasonCode_REASON_CODE_CLOSED_HOURS ReasonCode = 13
+	// It does not lie within the advance reservation that it names.
+	ReasonCode_REASON_CODE_OWN_RESERVATION ReasonCode = 14
+	// As many tasks of its array run as may.
+	ReasonCode_REASON_CODE_ARRAY_LIMIT ReasonCode = 15
+	// Steps are being stopped to make room for it.
+	ReasonCode_REASON_CODE_PREEMPTING ReasonCode = 16
+	// Nothing holds it back, and it is about to start.
+	ReasonCode_REASON_CODE_STARTING ReasonCode = 17
 )
 
 // Enum value maps for ReasonCode.
@@ -57,6 +71,13 @@ var (
 		8:  "REASON_CODE_NODES_UNAVAILABLE",
 		9:  "REASON_CODE_LIMIT",
 		10: "REASON_CODE_PAUSED",
+		11: "REASON_CODE_MAINTENANCE",
+		12: "REASON_CODE_NODES_RESERVED",
+		13: "REASON_CODE_CLOSED_HOURS",
+		14: "REASON_CODE_OWN_RESERVATION",
+		15: "REASON_CODE_ARRAY_LIMIT",
+		16: "REASON_CODE_PREEMPTING",
+		17: "REASON_CODE_STARTING",
 	}
 	ReasonCode_value = map[string]int32{
 		"REASON_CODE_UNSPECIFIED":       0,
@@ -70,6 +91,13 @@ var (
 		"REASON_CODE_NODES_UNAVAILABLE": 8,
 		"REASON_CODE_LIMIT":             9,
 		"REASON_CODE_PAUSED":            10,
+		"REASON_CODE_MAINTENANCE":       11,
+		"REASON_CODE_NODES_RESERVED":    12,
+		"REASON_CODE_CLOSED_HOURS":      13,
+		"REASON_CODE_OWN_RESERVATION":   14,
+		"REASON_CODE_ARRAY_LIMIT":       15,
+		"REASON_CODE_PREEMPTING":        16,
+		"REASON_CODE_STARTING":          17,
 	}
 )
 
@@ -104,7 +132,8 @@ func (ReasonCode) EnumDescriptor() ([]byte, []int) {
 type Reason struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Code  ReasonCode             `protobuf:"varint,1,opt,name=code,enum=ballast.v1.ReasonCode" json:"code,omitempty"`
-	// The resource or limit concerned.
+	// The resource or limit concerned. The matcher's are cpus, memory_mb and gpus; nodes or tasks,
+	// which count the places that have room for the step; and the names of counters.
 	Resource string `protobuf:"bytes,2,opt,name=resource" json:"resource,omitempty"`
 	// Whose or which: a class, account, reservation or domain.
 	Scope string `protobuf:"bytes,3,opt,name=scope" json:"scope,omitempty"`
@@ -113,7 +142,13 @@ type Reason struct {
 	// The step that this one may not delay, or waits for.
 	Behind *StepRef `protobuf:"bytes,6,opt,name=behind" json:"behind,omitempty"`
 	// When the cause is expected to pass.
-	UntilMs       int64 `protobuf:"varint,7,opt,name=until_ms,json=untilMs" json:"until_ms,omitempty"`
+	UntilMs int64 `protobuf:"varint,7,opt,name=until_ms,json=untilMs" json:"until_ms,omitempty"`
+	// The step holds a reservation, from until_ms.
+	Reserved bool `protobuf:"varint,8,opt,name=reserved" json:"reserved,omitempty"`
+	// The longest wall limit with which it would start now.
+	LongestNowS int64 `protobuf:"varint,9,opt,name=longest_now_s,json=longestNowS" json:"longest_now_s,omitempty"`
+	// The step needs the amount on one node, and free is the most that any has.
+	OnOneNode     bool `protobuf:"varint,10,opt,name=on_one_node,json=onOneNode" json:"on_one_node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,12 +232,33 @@ func (x *Reason) GetUntilMs() int64 {
 	return 0
 }
 
+func (x *Reason) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
+}
+
+func (x *Reason) GetLongestNowS() int64 {
+	if x != nil {
+		return x.LongestNowS
+	}
+	return 0
+}
+
+func (x *Reason) GetOnOneNode() bool {
+	if x != nil {
+		return x.OnOneNode
+	}
+	return false
+}
+
 var File_ballast_v1_reason_proto protoreflect.FileDescriptor
 
 const file_ballast_v1_reason_proto_rawDesc = "" +
 	"\n" +
 	"\x17ballast/v1/reason.proto\x12\n" +
-	"ballast.v1\x1a\x17ballast/v1/events.proto\"\xd6\x01\n" +
+	"ballast.v1\x1a\x17ballast/v1/events.proto\"\xb6\x02\n" +
 	"\x06Reason\x12*\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x16.ballast.v1.ReasonCodeR\x04code\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x14\n" +
@@ -210,7 +266,11 @@ const file_ballast_v1_reason_proto_rawDesc = "" +
 	"\x04need\x18\x04 \x01(\x03R\x04need\x12\x12\n" +
 	"\x04free\x18\x05 \x01(\x03R\x04free\x12+\n" +
 	"\x06behind\x18\x06 \x01(\v2\x13.ballast.v1.StepRefR\x06behind\x12\x19\n" +
-	"\buntil_ms\x18\a \x01(\x03R\auntilMs*\xbe\x02\n" +
+	"\buntil_ms\x18\a \x01(\x03R\auntilMs\x12\x1a\n" +
+	"\breserved\x18\b \x01(\bR\breserved\x12\"\n" +
+	"\rlongest_now_s\x18\t \x01(\x03R\vlongestNowS\x12\x1e\n" +
+	"\von_one_node\x18\n" +
+	" \x01(\bR\tonOneNode*\x8d\x04\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x19\n" +
@@ -224,7 +284,14 @@ const file_ballast_v1_reason_proto_rawDesc = "" +
 	"\x1dREASON_CODE_NODES_UNAVAILABLE\x10\b\x12\x15\n" +
 	"\x11REASON_CODE_LIMIT\x10\t\x12\x16\n" +
 	"\x12REASON_CODE_PAUSED\x10\n" +
-	"B0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x12\x1b\n" +
+	"\x17REASON_CODE_MAINTENANCE\x10\v\x12\x1e\n" +
+	"\x1aREASON_CODE_NODES_RESERVED\x10\f\x12\x1c\n" +
+	"\x18REASON_CODE_CLOSED_HOURS\x10\r\x12\x1f\n" +
+	"\x1bREASON_CODE_OWN_RESERVATION\x10\x0e\x12\x1b\n" +
+	"\x17REASON_CODE_ARRAY_LIMIT\x10\x0f\x12\x1a\n" +
+	"\x16REASON_CODE_PREEMPTING\x10\x10\x12\x18\n" +
+	"\x14REASON_CODE_STARTING\x10\x11B0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_reason_proto_rawDescOnce sync.Once

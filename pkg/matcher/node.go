@@ -1,0 +1,257 @@
+package matcher
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/policy"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// node is the matcher's view of a node: the state's, with this pass's proposals and the bookings.
+type node struct {
+	timeline
+	size
+	calendar *calendar
+	// index is the node's place in the order of allocation; -1 in another domain.
+	index int32
+	open  bool
+	// spare is the count of free CPUs that the domain's total includes.
+	spare int32
+	// load is the count of busy CPUs last heard, and those given out since. Zero unless availability is COMBINED.
+	load int32
+	// suspended CPUs are idle, but stay held so that their steps can resume.
+	suspended int32
+	tenants   tenants
+	probe     probe
+	counters  map[string]*timeline
+
+	*state.Node
+	// spec is the Spec that this view was built from.
+	spec   *pb.NodeSpec
+	domain *domain
+	kind   int
+	// inReservation holds the calendars of the steps that name a reservation.
+	inReservation map[string]*calendar
+	keyboardIdle  policy.Duration
+}
+
+// tenants tells in constant time whether all the steps on a node are one user's:
+// their users' numbers are all equal exactly when they have no variance.
+type tenants struct {
+	steps, singleUser int32
+	sum, squares      int64
+}
+
+func (t *tenants) add(u *user, singleUser bool, sign int32) {
+	id := int64(u.Index)
+	t.steps, t.sum, t.squares = t.steps+sign, t.sum+id*int64(sign), t.squares+id*id*int64(sign)
+	if singleUser {
+		t.singleUser += sign
+	}
+}
+
+// shutOut says whether the steps on the node keep out those of a family.
+func (t *tenants) shutOut(f *family) bool {
+	if t.singleUser == 0 && f.sharing != pb.Sharing_SHARING_SINGLE_USER {
+		return false
+	}
+	if f.user == nil {
+		return true
+	}
+	id, steps := int64(f.user.Index), int64(t.steps)
+	return t.sum != steps*id || t.squares != steps*id*id
+}
+
+// freeNow leaves out the CPUs that are busy without being given to a step.
+func (n *node) freeNow() amounts {
+	free := n.free
+	free.cpus = min(free.cpus, n.total.cpus-n.load)
+	return free
+}
+
+func (n *node) calendarFor(reservation string) *calendar {
+	if reservation == "" {
+		return n.calendar
+	}
+	return n.inReservation[reservation]
+}
+
+// cluster is the nodes and cluster-wide counters.
+type cluster struct {
+	// nodes are those of the matcher's domain, and byIndex all of them, as in State.Nodes.
+	nodes, byIndex []*node
+	domains        []*domain
+	own            *domain
+	licences       map[string]*timeline
+	calendars      *calendars
+	// open are the nodes that take steps, and roomy those of them with a free CPU.
+	open, roomy nodeBits
+	roomyCount  int
+	// epoch counts the times that a node opened or closed.
+	epoch uint64
+	sets  map[nodeSetKey]*nodeSet
+	// journal lists the nodes on which room has appeared, from position journalStart on.
+	journal      []*node
+	journalStart int
+}
+
+func (m *Matcher) indexNodes() {
+	m.cluster = cluster{
+		byIndex: make([]*node, len(m.state.Nodes)), own: &domain{name: m.domain}, epoch: 1,
+		licences: map[string]*timeline{}, calendars: newCalendars(m.policy), sets: map[nodeSetKey]*nodeSet{},
+	}
+	for name, count := range m.policy.Licences {
+		m.licences[name] = &timeline{free: amounts{memory: int64(min(count, math.MaxInt64>>8))}}
+	}
+	// One block, in the order of allocation, so that a scan of the nodes reads memory in order.
+	sorted := slices.DeleteFunc(slices.Clone(m.state.Nodes), func(n *state.Node) bool { return n.Removed })
+	slices.SortFunc(sorted, allocationOrder(m.policy.Scheduler.NodeAllocation))
+	block, kinds := make([]node, len(sorted)), map[kindKey]int{}
+	for i, known := range sorted {
+		n := &block[i]
+		m.initNode(n, known)
+		key := kindKey{n.size, n.domain, ""}
+		for _, counter := range n.spec.GetResources() {
+			key.counters += fmt.Sprintf("%q%d", counter.GetName(), counter.GetCount())
+		}
+		if n.kind = kinds[key]; n.kind == 0 {
+			n.kind = len(kinds) + 1
+			kinds[key] = n.kind
+		}
+	}
+	slices.SortFunc(m.domains, func(a, b *domain) int { return cmp.Compare(a.name, b.name) })
+	m.open, m.roomy = newNodeBits(len(m.nodes)), newNodeBits(len(m.nodes))
+	for i := range block {
+		m.sense(&block[i])
+	}
+}
+
+type kindKey struct {
+	size     size
+	domain   *domain
+	counters string
+}
+
+func (m *Matcher) initNode(n *node, known *state.Node) {
+	*n = node{Node: known, spec: known.Spec, size: sizeOf(known.Spec), index: -1, domain: m.domainNamed(known.Spec.GetDomain())}
+	n.free, n.calendar, n.keyboardIdle = n.total, m.calendars.of(n.Name, ""), m.policy.Traits(n.Name).KeyboardIdle
+	for name, reservation := range m.policy.Reservations {
+		if reservation.Nodes.Match(n.Name) {
+			put(&n.inReservation, name, m.calendars.of(n.Name, name))
+		}
+	}
+	for _, counter := range n.spec.GetResources() {
+		put(&n.counters, counter.GetName(), &timeline{free: amounts{memory: countOf(n.spec.GetResources(), counter.GetName())}})
+	}
+	m.byIndex[known.Index] = n
+	n.domain.cpus += int64(n.total.cpus)
+	n.domain.nodes++
+	if n.domain == m.own {
+		n.index, m.nodes = int32(len(m.nodes)), append(m.nodes, n)
+	}
+}
+
+func put[K comparable, V any](into *map[K]V, key K, value V) {
+	if *into == nil {
+		*into = map[K]V{}
+	}
+	(*into)[key] = value
+}
+
+func allocationOrder(allocation policy.Allocation) func(a, b *state.Node) int {
+	return func(a, b *state.Node) int {
+		switch allocation {
+		case policy.LastAvailable:
+			a, b = b, a
+		case policy.MinResource:
+			if smaller := cmp.Or(cmp.Compare(a.Spec.GetGpus(), b.Spec.GetGpus()), cmp.Compare(a.Spec.GetMemoryMb(), b.Spec.GetMemoryMb()),
+				cmp.Compare(a.Spec.GetCpus(), b.Spec.GetCpus())); smaller != 0 {
+				return smaller
+			}
+		}
+		return compareNames(a.Name, b.Name)
+	}
+}
+
+// compareNames puts node9 before node10.
+func compareNames(a, b string) int {
+	stem := func(name string) string {
+		return strings.TrimRightFunc(name, func(r rune) bool { return '0' <= r && r <= '9' })
+	}
+	return cmp.Or(strings.Compare(stem(a), stem(b)), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// reading is what a node's last heartbeat said.
+type reading struct {
+	load         int32
+	keyboardIdle int64
+}
+
+// Sense takes in a node's load and keyboard idle time, and says whether they call for a new plan.
+func (m *Matcher) Sense(beat *pb.HeartbeatRequest) (changed bool) {
+	known := m.state.Node(beat.GetNode())
+	if known == nil {
+		return false
+	}
+	heard := reading{keyboardIdle: beat.GetKeyboardIdleS()}
+	if beat.GetLoad() > 0 {
+		heard.load = int32(math.Round(min(beat.GetLoad(), math.MaxInt32)))
+	}
+	put(&m.readings, known, heard)
+	return m.stale || m.sense(m.byIndex[known.Index])
+}
+
+// sense brings a node's openness and load up to date.
+func (m *Matcher) sense(n *node) (changed bool) {
+	heard, spare := m.readings[n.Node], n.spare
+	open := n.Open() && heard.keyboardIdle >= n.keyboardIdle.Seconds()
+	if m.policy.Scheduler.NodeAvailability == policy.Combined {
+		n.load = heard.load
+	}
+	if open != n.open {
+		n.open, changed = open, true
+		m.epoch++
+		m.replan = m.replan || !open && len(n.booked) > 0
+		m.unpark(parkedForNodes)
+	}
+	if n.index >= 0 {
+		m.open.set(n.index, open)
+	}
+	m.recount(n)
+	if changed || n.spare > spare {
+		m.noteRoom(n)
+		m.loosened, changed = true, true
+	}
+	return changed
+}
+
+// recount keeps the totals in step with a node.
+func (m *Matcher) recount(n *node) {
+	var spare int32
+	if n.open {
+		spare = max(n.freeNow().cpus, 0)
+	}
+	n.domain.freeCPUs += int64(spare - n.spare)
+	if n.index >= 0 && (spare > 0) != (n.spare > 0) {
+		m.roomy.set(n.index, spare > 0)
+		m.roomyCount += cmp.Compare(spare, n.spare)
+	}
+	n.spare = spare
+	m.version++
+}
+
+// noteRoom records that a node may take steps that it could not before.
+func (m *Matcher) noteRoom(n *node) {
+	if n.index < 0 || n.spare == 0 {
+		return
+	}
+	if len(m.journal) > len(m.nodes) {
+		m.journalStart, m.journal = m.journalStart+len(m.journal), m.journal[:0]
+	}
+	m.journal = append(m.journal, n)
+}

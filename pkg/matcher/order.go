@@ -1,0 +1,182 @@
+package matcher
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/ballast-sched/ballast/pkg/policy"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// The parts of a tier, from the most telling down.
+const (
+	tierGuest     = 1 << 16
+	tierUnfavored = 1 << 15
+	tierMeek      = 1 << 14
+)
+
+// key is a step's place in the queue.
+type key struct {
+	score float64
+	since state.Time
+	id    state.StepID
+	tier  int32
+	// behind counts the user priorities that it gives way to, where it has taken their place.
+	behind int32
+}
+
+func (a *key) before(b *key) bool {
+	switch {
+	case a.tier != b.tier:
+		return a.tier < b.tier
+	case a.score != b.score:
+		return a.score > b.score
+	case a.since != b.since:
+		return a.since < b.since
+	case a.id != b.id:
+		return a.id.Compare(b.id) < 0
+	}
+	return a.behind < b.behind
+}
+
+func (l *line) guardsBefore(other *line) bool {
+	switch {
+	case l.key.tier != other.key.tier:
+		return l.key.tier < other.key.tier
+	case l.guardedFrom != other.guardedFrom:
+		return l.guardedFrom < other.guardedFrom
+	case l.key.behind != other.key.behind:
+		return l.key.behind < other.key.behind
+	}
+	return l.first != nil && other.first != nil && l.first.before(other.first)
+}
+
+// place is a position in both orders. The zero value is ahead of all.
+type place struct {
+	key         key
+	guardedFrom state.Time
+	set         bool
+}
+
+func (m *Matcher) tierOf(step *state.Step, s *shape, place int) int32 {
+	tier := int32(place) * tierGuest
+	if !step.Controls.GetFavored() && !step.Job.User.Favored {
+		tier += tierUnfavored
+	}
+	if len(s.preempts) == 0 {
+		tier += tierMeek
+	}
+	return tier
+}
+
+// placeOf works out where a step of a line stands.
+func (m *Matcher) placeOf(e *entry) place {
+	l := e.line
+	p := place{key: key{since: e.since, id: e.step.ID(), tier: l.tier}, guardedFrom: never, set: true}
+	if m.policy.Scheduler.Order == policy.ByPriority {
+		p.key.score, p.guardedFrom = m.score(e)
+	}
+	if l.yields.set {
+		yields := l.yields.key
+		if yields.tier = p.key.tier; p.key.before(&yields) {
+			p.key = yields
+		}
+		p.key.behind, p.guardedFrom = yields.behind, max(p.guardedFrom, l.yields.guardedFrom)
+	}
+	return p
+}
+
+func (m *Matcher) score(e *entry) (float64, state.Time) {
+	predicted := e.shape.wall
+	if runs := e.line.user.LastRuns; runs[1] > 0 {
+		predicted = min(predicted, (runs[0]+runs[1])/2)
+	}
+	return -float64(predicted) * float64(e.shape.cpus()), e.since
+}
+
+func (m *Matcher) ageGuard() state.Duration { return 24 * state.Hour }
+
+// turnOf is a step's place when it comes to taking turns: one that has waited past the age guard goes first.
+func (m *Matcher) turnOf(e *entry, k key, guardedFrom state.Time) key {
+	if m.now.Sub(guardedFrom) >= m.ageGuard() {
+		k.score, k.since = math.Inf(1), guardedFrom
+		if k.behind == 0 {
+			k.id = e.step.ID()
+		}
+	}
+	return k
+}
+
+// head returns the line whose turn it is, or nil, and its place.
+func (m *Matcher) head() (*line, key) {
+	leaders := m.leaders()
+	best, oldest := leaders.best, leaders.oldest
+	if best == nil {
+		return nil, key{}
+	}
+	turn := m.turnOf(best.first, best.key, best.guardedFrom)
+	if oldest != nil && oldest != best {
+		if guarded := m.turnOf(oldest.first, oldest.key, oldest.guardedFrom); guarded.before(&turn) {
+			return oldest, guarded
+		}
+	}
+	return best, turn
+}
+
+// leaders brings all keys and summaries up to date.
+func (m *Matcher) leaders() leaders {
+	for _, u := range m.staleUsers {
+		m.rekeyUser(u)
+	}
+	m.staleUsers = m.staleUsers[:0]
+	return m.bracket.leaders()
+}
+
+func (m *Matcher) rekey(l *line) {
+	if l.first != nil {
+		p := m.placeOf(l.first)
+		l.key, l.guardedFrom = p.key, p.guardedFrom
+	}
+	m.touch(l)
+}
+
+func (m *Matcher) outdate(u *user) {
+	if !u.stale && len(u.lines) > 0 {
+		u.stale, m.staleUsers = true, append(m.staleUsers, u)
+	}
+}
+
+// rekeyUser puts each of a user's lines no further forward than the last of those with a higher
+// user priority. So a user priority only ever moves steps back, and never past another user's.
+func (m *Matcher) rekeyUser(u *user) {
+	u.stale = false
+	if u.ranked > 0 {
+		slices.SortFunc(u.lines, func(a, b *line) int { return cmp.Compare(b.userPriority, a.userPriority) })
+	}
+	var yields, last place
+	for i, l := range u.lines {
+		if i > 0 && l.userPriority != u.lines[i-1].userPriority {
+			yields = last
+			yields.key.behind++
+		}
+		l.yields, l.userSlot = yields, uint32(i)
+		if m.rekey(l); u.ranked > 0 && l.first != nil && !l.family.guest {
+			k := l.key
+			if k.tier = 0; !last.set || last.key.before(&k) {
+				last.key = k
+			}
+			last.guardedFrom, last.set = max(last.guardedFrom, l.guardedFrom), true
+		}
+	}
+}
+
+func (a *key) compare(b *key) int {
+	switch {
+	case a.before(b):
+		return -1
+	case b.before(a):
+		return 1
+	}
+	return 0
+}
