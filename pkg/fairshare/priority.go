@@ -16,8 +16,15 @@ type Job struct {
 	Age state.Duration
 	// LastRuns are its user's.
 	LastRuns [2]state.Duration
-	// Factor is its fairshare factor.
-	Factor float64
+	Standing
+}
+
+// Standing is where a user stands in an account: see Standings.Factor and Standings.Excess.
+type Standing struct{ Factor, Excess float64 }
+
+// Of returns a user's standing for an account.
+func (s *Standings) Of(user, account string) Standing {
+	return Standing{s.Factor(user, account), s.Excess(user, account)}
 }
 
 // PredictedArea is CPUs times seconds, guessing the run time as the mean of the user's last two.
@@ -56,18 +63,46 @@ func NewRanker(p *policy.Policy, clusterNodes, clusterCPUs int64) *Ranker {
 	return r
 }
 
+// RankerOf returns the ranker of a state's policy and nodes.
+func RankerOf(s *state.State) *Ranker {
+	var nodes, cpus int64
+	for _, node := range s.Nodes {
+		if !node.Removed {
+			nodes, cpus = nodes+1, cpus+int64(node.Spec.GetCpus())
+		}
+	}
+	return NewRanker(s.Policy, nodes, cpus)
+}
+
 // largestArea is where the predicted factor reaches 0.
 const largestArea = 1e12
 
 // Terms weighs a step.
 func (r *Ranker) Terms(job Job) Terms {
+	terms, changing := r.Fixed(&job), r.Changing(&job)
+	terms.Age, terms.Predicted, terms.Fairshare = changing.Age, changing.Predicted, changing.Fairshare
+	return terms
+}
+
+// Changing returns the terms that can change while a step waits.
+func (r *Ranker) Changing(job *Job) Terms {
 	weights := &r.policy.Priority
-	terms := Terms{
-		Age:       weights.Age * factor(job.Age.Std().Seconds()/weights.MaxAge.Std().Seconds(), false),
-		Size:      weights.Size * factor((float64(job.Nodes)/r.nodes+float64(job.CPUs)/r.cpus)/2, weights.FavorSmall),
-		Length:    weights.Length * factor(float64(job.Request.GetWallLimitS())/weights.MaxLength.Std().Seconds(), weights.FavorShort),
+	return Terms{
+		Age:       weights.Age * factor(float64(job.Age.Std())/float64(weights.MaxAge), false),
 		Predicted: weights.Predicted * factor(math.Log(job.PredictedArea())/math.Log(largestArea), true),
 		Fairshare: weights.Fairshare * job.Factor,
+	}
+}
+
+// Guards says whether the age guard protects the steps of a user with this standing.
+func (r *Ranker) Guards(Standing) bool { return true }
+
+// Fixed returns the terms that depend on the request alone.
+func (r *Ranker) Fixed(job *Job) Terms {
+	weights := &r.policy.Priority
+	terms := Terms{
+		Size:   weights.Size * factor((float64(job.Nodes)/r.nodes+float64(job.CPUs)/r.cpus)/2, weights.FavorSmall),
+		Length: weights.Length * factor(float64(job.Request.GetWallLimitS())/weights.MaxLength.Std().Seconds(), weights.FavorShort),
 	}
 	if qos := r.policy.QOS[job.Request.GetQos()]; qos != nil {
 		terms.QOS = weights.QOS * factor(float64(qos.Priority)/r.topQOS, false)

@@ -14,6 +14,8 @@
 package matcher
 
 import (
+	"github.com/ballast-sched/ballast/pkg/fairshare"
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -24,10 +26,12 @@ const maxPlanBytes = 256 << 10
 
 // Matcher schedules one domain. Its methods, and Apply on its state, must not run at the same time.
 type Matcher struct {
-	state    *state.State
-	domain   string
-	now      state.Time
-	readings map[*state.Node]reading
+	state     *state.State
+	domain    string
+	now       state.Time
+	ledger    *limits.Ledger
+	standings *fairshare.Standings
+	readings  map[*state.Node]reading
 	// stale is set when the index must be built again.
 	stale bool
 	index
@@ -39,6 +43,7 @@ type Matcher struct {
 type index struct {
 	cluster
 	policy   *policy.Policy
+	ranker   *fairshare.Ranker
 	users    []*user
 	families map[familyKey]*family
 	bracket  bracket
@@ -55,8 +60,12 @@ type index struct {
 	pending []pendingStep
 	// loosened is set when room has appeared that bookings might move into, and replan when they no longer hold.
 	loosened, replan bool
+	// withdrawn is set when a proposed start has not come about.
+	withdrawn bool
 	// opening is when the calendar next opens any node.
 	opening state.Time
+	// aged is when the steps' ages were last taken.
+	aged state.Time
 	// version changes with every change to a timeline.
 	version                           uint64
 	linesMade, hostsEpoch, floorEpoch uint64
@@ -102,6 +111,7 @@ func New(s *state.State, domain string) *Matcher {
 	m := &Matcher{state: s, domain: domain, stale: true}
 	m.openings.less = func(a, b opening) bool { return a.at < b.at || a.at == b.at && a.node.index > b.node.index }
 	m.candidates.less = m.fillsBefore
+	m.watchLimits()
 	s.Observe(observer{m})
 	return m
 }
@@ -128,10 +138,13 @@ func (m *Matcher) begin(now state.Time) {
 	for _, p := range m.pending {
 		if p.step.Revision == p.revision {
 			m.reread(p.step)
-			m.stepLeft(p.step)
 		}
 	}
-	m.pending = m.pending[:0]
+	if m.pending = m.pending[:0]; m.withdrawn {
+		m.withdrawn = false
+		m.unparkLimited()
+	}
+	m.takeAges()
 	m.fireTimers()
 	if m.now >= m.opening {
 		m.opening, m.loosened = m.calendars.nextOpening(m.now), true
@@ -145,14 +158,15 @@ func (m *Matcher) begin(now state.Time) {
 
 func (m *Matcher) finish() Plan {
 	m.restoreAside()
+	m.ledger.Release()
 	if len(m.timers.items) > 0 {
 		m.wakeAt(m.timers.items[0].at)
 	}
 	if m.bracket.used() > 0 {
 		m.wakeAt(m.opening)
-		if oldest := m.leaders().oldest; oldest != nil {
-			m.wakeAt(oldest.guardedFrom.Add(m.ageGuard()))
-		}
+	}
+	if m.blocked != nil {
+		m.wakeForAge()
 	}
 	if m.full() {
 		m.wake = m.now
@@ -180,11 +194,11 @@ func (m *Matcher) propose(step *state.Step, proposal *pb.Proposal) {
 }
 
 // start proposes a queued step on some spots, unless a limit refuses it.
-func (m *Matcher) start(e *entry, spots []spot) bool {
-	proposal := startOf(e, spots, m.blocked != nil)
-	if !m.reserveLimits(e, proposal.GetStart()) {
-		return false
+func (m *Matcher) start(e *entry, spots []spot) {
+	if spots = m.allowedOn(e, spots); spots == nil {
+		return
 	}
+	m.countStart(e, spots)
 	m.dequeue(e)
 	e.status, e.claim = proposed, m.claimOn(e, spots, m.now, false)
 	if m.policy.Scheduler.NodeAvailability == policy.Combined {
@@ -193,8 +207,7 @@ func (m *Matcher) start(e *entry, spots []spot) bool {
 		}
 	}
 	m.hold(e.claim, 1)
-	m.propose(e.step, proposal)
-	return true
+	m.propose(e.step, startOf(e, spots, m.blocked != nil))
 }
 
 // startNow starts a queued step if it fits, and says whether its line has been dealt with.

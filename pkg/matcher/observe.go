@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -54,6 +55,7 @@ func (m *Matcher) stepLeft(step *state.Step) {
 	}
 	if len(m.parked) > 0 {
 		m.unpark(parking{array: step.Job.ID})
+		m.unpark(parkedForEnd)
 	}
 }
 
@@ -66,7 +68,8 @@ func (m *Matcher) entryOf(step *state.Step) *entry {
 
 // wants says whether the matcher keeps a record of a step.
 func (m *Matcher) wants(step *state.Step) bool {
-	return step.Phase.Active() || step.Ready() && !m.state.IsPaused(step.Shape.Request.GetClass())
+	return step.Phase.Active() || step.Ready() && !m.state.IsPaused(step.Shape.Request.GetClass()) &&
+		(!m.ledger.Active() || m.ledger.Parked(step) == nil)
 }
 
 func (m *Matcher) add(step *state.Step) {
@@ -128,6 +131,7 @@ func (m *Matcher) drop(e *entry) {
 		m.loosened = true
 	case proposed, running:
 		m.hold(e.claim, -1)
+		m.withdrawn = m.withdrawn || e.status == proposed
 		// An end exactly on time is what the bookings were planned around.
 		m.loosened = m.loosened || e.claim.end != m.state.Now
 		if len(m.suspended) > 0 {
@@ -180,7 +184,7 @@ func (m *Matcher) rebuild() {
 		timers: heap[timer]{less: func(a, b timer) bool { return a.at < b.at }},
 	}
 	m.indexNodes()
-	m.hostsEpoch = m.epoch
+	m.hostsEpoch, m.ranker, m.aged = m.epoch, fairshare.RankerOf(m.state), m.now
 	steps := make([]*state.Step, 0, m.state.LiveSteps)
 	for step := range m.state.Live() {
 		steps = append(steps, step)

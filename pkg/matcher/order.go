@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -67,6 +68,9 @@ func (m *Matcher) tierOf(step *state.Step, s *shape, place int) int32 {
 	if len(s.preempts) == 0 {
 		tier += tierMeek
 	}
+	if m.policy.Priority.Levels {
+		tier += min(max(m.state.Accounts.Level(m.policy, step.Job.User.Name), 0), tierMeek-1)
+	}
 	return tier
 }
 
@@ -87,15 +91,68 @@ func (m *Matcher) placeOf(e *entry) place {
 	return p
 }
 
-func (m *Matcher) score(e *entry) (float64, state.Time) {
-	predicted := e.shape.wall
-	if runs := e.line.user.LastRuns; runs[1] > 0 {
-		predicted = min(predicted, (runs[0]+runs[1])/2)
+// score is a step's weighted priority, and when the age guard began to count for it.
+func (m *Matcher) score(e *entry) (score float64, guardedFrom state.Time) {
+	l := e.line
+	job := fairshare.Job{Request: l.shape.of.Request, CPUs: l.shape.cpus(), Age: m.aged.Sub(e.since), LastRuns: l.user.LastRuns, Standing: l.standing}
+	if guardedFrom = e.since; m.policy.Priority.AgeGuard == 0 || !m.ranker.Guards(l.standing) {
+		guardedFrom = never
 	}
-	return -float64(predicted) * float64(e.shape.cpus()), e.since
+	return l.shape.fixedScore + m.ranker.Changing(&job).Sum(), guardedFrom
 }
 
-func (m *Matcher) ageGuard() state.Duration { return 24 * state.Hour }
+func (m *Matcher) ageGuard() state.Duration { return durationOf(m.policy.Priority.AgeGuard) }
+
+// SetStandings gives the users' fairshare standings, which hold until the next.
+func (m *Matcher) SetStandings(standings *fairshare.Standings) {
+	if standings == m.standings {
+		return
+	}
+	if m.standings = standings; m.stale || m.policy.Scheduler.Order != policy.ByPriority {
+		return
+	}
+	for _, u := range m.users {
+		for _, l := range u.lines {
+			if standing := m.standingOf(l); standing != l.standing {
+				l.standing = standing
+				m.outdate(u)
+			}
+		}
+	}
+}
+
+func (m *Matcher) standingOf(l *line) fairshare.Standing {
+	u, account := l.user, l.shape.of.Request.GetAccount()
+	if last := &u.lastStanding; !last.known || last.of != m.standings || last.account != account {
+		last.known, last.of, last.account, last.Standing = true, m.standings, account, m.standings.Of(u.Name, account)
+	}
+	return u.lastStanding.Standing
+}
+
+// agePeriod is how often the age term is brought up to date: often enough that it moves in 200 steps.
+func (m *Matcher) agePeriod() state.Duration {
+	if m.policy.Scheduler.Order != policy.ByPriority || m.policy.Priority.Age == 0 {
+		return never.Sub(0)
+	}
+	return min(max(durationOf(m.policy.Priority.MaxAge)/200, state.Second), 5*state.Minute)
+}
+
+func (m *Matcher) takeAges() {
+	if m.now.Sub(m.aged) >= m.agePeriod() {
+		m.aged = m.now
+		for _, u := range m.users {
+			m.outdate(u)
+		}
+	}
+}
+
+// wakeForAge asks for a pass when time alone next changes the order.
+func (m *Matcher) wakeForAge() {
+	m.wakeAt(m.aged.Add(m.agePeriod()))
+	if oldest := m.leaders().oldest; oldest != nil {
+		m.wakeAt(oldest.guardedFrom.Add(m.ageGuard()))
+	}
+}
 
 // turnOf is a step's place when it comes to taking turns: one that has waited past the age guard goes first.
 func (m *Matcher) turnOf(e *entry, k key, guardedFrom state.Time) key {

@@ -126,7 +126,9 @@ func (m *Matcher) possibleVictims(e *entry) (victims []victim) {
 func (m *Matcher) victimOf(preemptor, e *entry) (victim, bool) {
 	v, request := victim{entry: e}, e.step.Shape.Request
 	for _, p := range e.claim.parts {
-		v.cpus += int64(p.cpus)
+		if v.cpus += int64(p.cpus); p.node.Link != state.Connected {
+			return v, false // it could not be told to stop
+		}
 	}
 	if e.step.Phase == state.Stopping || e.claim.victim != nil {
 		// One that has outstayed its grace is not waited for.
@@ -208,7 +210,7 @@ func (w *whatIf) fits() bool {
 
 // displace stops the victims and books their places for a queued step, or suspends them and starts it.
 func (m *Matcher) displace(e *entry, victims []victim, spots []spot) {
-	if !m.allowedOn(e, spots) {
+	if m.allowedOn(e, spots) == nil {
 		return
 	}
 	var awaited *entry

@@ -1,6 +1,7 @@
 package matcher
 
 import (
+	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -59,7 +60,8 @@ type line struct {
 	aside, parked bool
 	lineKey
 
-	family *family
+	family   *family
+	standing fairshare.Standing
 	// steps counts the booked and proposed ones too, which are not in the list.
 	steps int
 	// yields is the place that the user's higher priorities keep this line behind.
@@ -85,6 +87,13 @@ type user struct {
 	singleUser bool
 	// stale is set while the lines' keys are out of date.
 	stale bool
+	// lastStanding saves looking the same one up for each line.
+	lastStanding struct {
+		fairshare.Standing
+		of      *fairshare.Standings
+		account string
+		known   bool
+	}
 }
 
 func (m *Matcher) userOf(of *state.User) *user {
@@ -126,7 +135,7 @@ func (m *Matcher) newLine(f *family, key *lineKey) *line {
 	slot, l := m.lines.take()
 	m.linesMade++
 	*l = line{lineKey: *key, family: f, slot: slot, userSlot: uint32(len(key.user.lines))}
-	l.weight = mix(m.linesMade)
+	l.weight, l.standing = mix(m.linesMade), m.standingOf(l)
 	if l.user.lines = append(l.user.lines, l); l.userPriority != state.DefaultUserPriority {
 		l.user.ranked++
 	}
@@ -225,9 +234,10 @@ func (m *Matcher) restoreAside() {
 type parking struct {
 	limit string
 	array state.JobID
+	event uint8
 }
 
-var parkedForNodes = parking{}
+var parkedForNodes, parkedForEnd = parking{event: 1}, parking{event: 2}
 
 // park leaves a line out until what it waits for changes, or until a time.
 // Waking a line too early is harmless, so neither the lists nor the timers need to be kept exact.

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -48,6 +49,9 @@ func (m *Matcher) Reason(step *state.Step) *pb.Reason {
 }
 
 func (m *Matcher) whyLeftOut(step *state.Step) *pb.Reason {
+	if parked := m.ledger.Parked(step); parked != nil {
+		return parked
+	}
 	reason := &pb.Reason{Code: pb.ReasonCode_REASON_CODE_PAUSED}
 	if !m.state.Paused[""] {
 		reason.Scope = step.Shape.Request.GetClass()
@@ -61,6 +65,11 @@ func (m *Matcher) whyNotNow(e *entry) *pb.Reason {
 		reason := m.places(s, have)
 		reason.Code = pb.ReasonCode_REASON_CODE_NODES_UNAVAILABLE
 		return reason
+	}
+	if m.ledger.Active() {
+		if refusal := m.ledger.Check(e.step, limits.Least(e.step.Shape.Request), m.now); refusal != nil {
+			return refusal
+		}
 	}
 	if opens := m.opensFor(s); opens > m.now {
 		reason := closureReason(s.set.calendars[0].next(m.now), s)
@@ -259,6 +268,9 @@ type Gap struct {
 func (m *Matcher) Gaps(r *pb.Request) (gaps []Gap) {
 	if m.stale {
 		m.rebuild()
+	}
+	if m.policy.Scheduler.Backfill == policy.NoBackfill && m.blocked != nil {
+		return nil
 	}
 	set := m.nodeSet(nodeSetKeyOf(r))
 	for i := range m.roomy.and(set.bits) {

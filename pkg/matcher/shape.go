@@ -3,6 +3,7 @@ package matcher
 import (
 	"fmt"
 
+	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -14,6 +15,8 @@ type shape struct {
 	wall           state.Duration
 	set, preferred *nodeSet
 	hosts          []*domain
+	// fixedScore is the part of the priority that depends on the request alone.
+	fixedScore float64
 	// preempts are the rules that let it preempt.
 	preempts []*policy.PreemptRule
 	// plain is the family of its steps at home that have no user of their own.
@@ -36,7 +39,9 @@ func (m *Matcher) shapeOf(of *state.Shape) *shape {
 
 func (m *Matcher) compile(s *shape, r *pb.Request) {
 	*s = shape{layout: layoutOf(r, m.policy), wall: state.Seconds(min(max(r.GetWallLimitS(), 1), maxWallS)), set: m.nodeSet(nodeSetKeyOf(r))}
-	s.hosts = m.hostsOf(s)
+	if s.hosts = m.hostsOf(s); m.policy.Scheduler.Order == policy.ByPriority {
+		s.fixedScore = m.ranker.Fixed(&fairshare.Job{Request: r, Nodes: s.nodes(), CPUs: s.cpus()}).Sum()
+	}
 	if r.GetPreferences() != "" {
 		s.preferred = m.nodeSet(nodeSetKey{requirements: r.GetPreferences()})
 	}

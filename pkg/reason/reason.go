@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ballast-sched/ballast/pkg/accounts"
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
@@ -46,7 +47,7 @@ func cause(r *pb.Reason) string {
 		}
 		return fmt.Sprintf("needs %s, and %d that could run it %s in service%s", Amount(r.GetNeed(), "nodes"), r.GetFree(), is(r.GetFree()), inDomain(r))
 	case pb.ReasonCode_REASON_CODE_LIMIT:
-		return fmt.Sprintf("over the limit on %s of %s: needs %d, and %d %s left", r.GetResource(), r.GetScope(), r.GetNeed(), r.GetFree(), is(r.GetFree()))
+		return accounts.Explain(r)
 	case pb.ReasonCode_REASON_CODE_PAUSED:
 		if r.GetScope() != "" {
 			return "an administrator has paused class " + r.GetScope()
