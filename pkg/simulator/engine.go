@@ -11,6 +11,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/matcher"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/rules"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
@@ -18,7 +19,7 @@ import (
 const Never = state.Time(math.MaxInt64)
 
 // Engine stands in for the dispatcher and the nodes: it carries out every domain's plans at once,
-// and ends steps when their time is up. As in a cluster, each domain's matcher has a replica of its own.
+// and ends steps, successfully, when their time is up. As in a cluster, each domain's matcher has a replica of its own.
 type Engine struct {
 	// State is the one that the engine was given. Change it only through Apply.
 	State *state.State
@@ -31,7 +32,9 @@ type Engine struct {
 	shards  []*shard
 	endings endings
 	starts  uint64
-	due     []ending
+	// dependents is set if any step awaited a dependency at the beginning.
+	dependents *rules.Dependents
+	due        []ending
 	// The state keeps no pointer to these, so one of each serves every step.
 	event     pb.Event
 	started   pb.Event_StepStarted
@@ -52,6 +55,7 @@ type shard struct {
 func NewEngine(s *state.State) (*Engine, error) {
 	e := &Engine{State: s, now: s.Now}
 	e.completed.Outcome, e.stepEnded.Result, e.ended.StepEnded = pb.Outcome_OUTCOME_COMPLETED, &e.completed, &e.stepEnded
+	e.completed.ExitCode = new(int32(0))
 	var domains []string
 	for _, node := range s.Nodes {
 		if !node.Removed && !slices.Contains(domains, node.Spec.GetDomain()) {
@@ -84,7 +88,24 @@ func copyOf(s *state.State) (*state.State, error) {
 func (e *Engine) Begin(now state.Time) {
 	e.now = max(now, e.State.Now)
 	for step := range e.State.Live() {
-		e.expectEnd(step)
+		if e.expectEnd(step); step.AwaitsDependency && e.dependents == nil {
+			e.dependents = rules.NewDependents(e.State)
+		}
+		if step.AwaitsDependency {
+			e.follow(step)
+		}
+	}
+}
+
+// follow settles the dependencies that hang on a step.
+func (e *Engine) follow(step *state.Step) {
+	if e.dependents == nil {
+		return
+	}
+	for _, event := range e.dependents.Follow(e.now, step) {
+		for i := 1; i < len(e.shards); i++ {
+			mustApply(e.shards[i].state.Apply(event))
+		}
 	}
 }
 
@@ -116,8 +137,10 @@ func (e *Engine) Apply(event *pb.Event) error {
 }
 
 // must applies an event that the engine itself made from the state.
-func (e *Engine) must(event *pb.Event) {
-	if err := e.Apply(event); err != nil {
+func (e *Engine) must(event *pb.Event) { mustApply(e.Apply(event)) }
+
+func mustApply(err error) {
+	if err != nil {
 		panic(fmt.Sprintf("the simulator made an event that does not apply: %v", err))
 	}
 }
@@ -170,7 +193,7 @@ func (e *Engine) Settle() {
 			plan := s.matcher.Plan(e.now)
 			for _, proposal := range plan.Proposals {
 				e.carryOut(proposal)
-				again = again || len(e.shards) > 1 || proposal.GetStart() == nil
+				again = again || len(e.shards) > 1 || e.dependents != nil || proposal.GetStart() == nil
 			}
 			s.wake, again = plan.Wake, again || plan.Wake == e.now
 		}
@@ -191,7 +214,10 @@ func (e *Engine) carryOut(proposal *pb.Proposal) {
 	}
 	e.must(&e.event)
 	step := e.State.Step(id)
-	if e.expectEnd(step); proposal.GetStart() != nil && e.OnStart != nil {
+	if e.expectEnd(step); proposal.GetStart() == nil {
+		return
+	}
+	if e.follow(step); e.OnStart != nil {
 		e.OnStart(step)
 	}
 }
@@ -227,7 +253,8 @@ func (e *Engine) end(due ending) {
 	default:
 		e.event.Fact = &pb.Event_StepEnded{StepEnded: &pb.StepEnded{Job: job, Step: step.Index, Result: &pb.Result{Outcome: stop.GetOutcome()}}}
 	}
-	if e.must(&e.event); step.Phase == state.Ended && e.OnEnd != nil {
+	e.must(&e.event)
+	if e.follow(step); step.Phase == state.Ended && e.OnEnd != nil {
 		e.OnEnd(step)
 	}
 }
