@@ -9,8 +9,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
+	"github.com/ballast-sched/ballast/pkg/matcher"
 	"github.com/ballast-sched/ballast/pkg/pattern"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/reason"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
@@ -71,7 +74,17 @@ func Edited(s *state.State, owner Owner, spec *pb.StepSpec, waivePolicy bool) er
 }
 
 func admitRequest(s *state.State, owner Owner, request *pb.Request) (notes []string, err error) {
-	return nil, nil // MATCHER
+	askedWall := request.GetWallLimitS()
+	limits.FillAccount(s, owner.Name, request)
+	if notes, err = matcher.Admit(s, owner.Name, request, owner.Groups...); err != nil {
+		return nil, err
+	}
+	classWall := request.GetWallLimitS()
+	err = limits.Screen(s, owner.Name, request, askedWall)
+	if wall := request.GetWallLimitS(); wall != classWall {
+		notes = append(notes, "the site's limits lower the wall limit to "+reason.Length(wall))
+	}
+	return notes, err
 }
 
 func atStep(index int, err error) error {

@@ -70,6 +70,10 @@ func Serve[Request, Response proto.Message](ctx context.Context, c *Conn, method
 	handle func(ctx context.Context, user string, request Request) (Response, error),
 ) error {
 	return Listen(ctx, c, API(Any, method.Name), method.Name, func(caller Caller, request Request) {
-		go func() { caller.Answer(handle(ctx, caller.Subject.Owner(), request)) }()
+		if user := caller.Subject.Owner(); user == "" {
+			caller.Answer(nil, pb.Denied.Errorf("subject %s names no user", caller.Subject))
+		} else {
+			go func() { caller.Answer(handle(ctx, user, request)) }()
+		}
 	})
 }

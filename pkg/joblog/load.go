@@ -32,12 +32,15 @@ func (l *Log) loadOnce(ctx context.Context, options state.Options) (*state.State
 	if err != nil {
 		return nil, 0, err
 	}
-	end, _, err := l.End(ctx)
+	end, size, err := l.End(ctx)
 	if err != nil || at == end {
 		return loaded, at, err
 	}
 	if at > end {
 		return nil, 0, DataError{fmt.Errorf("the job log is damaged: it ends at position %d, before its snapshot at %d", end, at)}
+	}
+	if size == 0 {
+		return nil, 0, DataError{fmt.Errorf("the job log is damaged: positions %d to %d are missing", at+1, end)}
 	}
 	err = l.Read(ctx, at, func(position Position, batch *pb.Batch) error {
 		if err := apply(loaded, position, batch); err != nil {

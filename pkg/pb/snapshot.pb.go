@@ -308,6 +308,7 @@ type SnapshotJob struct {
 	Steps []*SnapshotStep `protobuf:"bytes,3,rep,name=steps" json:"steps,omitempty"`
 	// Those that no earlier job in the snapshot has brought.
 	Blobs         []*Blob `protobuf:"bytes,4,rep,name=blobs" json:"blobs,omitempty"`
+	EndedMs       int64   `protobuf:"varint,5,opt,name=ended_ms,json=endedMs" json:"ended_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -368,6 +369,13 @@ func (x *SnapshotJob) GetBlobs() []*Blob {
 		return x.Blobs
 	}
 	return nil
+}
+
+func (x *SnapshotJob) GetEndedMs() int64 {
+	if x != nil {
+		return x.EndedMs
+	}
+	return 0
 }
 
 type SnapshotStep struct {
@@ -636,12 +644,13 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\x04link\x18\x02 \x01(\rR\x04link\x12&\n" +
 	"\x0flast_contact_ms\x18\x03 \x01(\x03R\rlastContactMs\x12(\n" +
 	"\x04mode\x18\x04 \x01(\x0e2\x14.ballast.v1.NodeModeR\x04mode\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xb7\x01\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xd2\x01\n" +
 	"\vSnapshotJob\x12-\n" +
 	"\x06record\x18\x01 \x01(\v2\x15.ballast.v1.JobRecordR\x06record\x12!\n" +
 	"\fsubmitted_ms\x18\x02 \x01(\x03R\vsubmittedMs\x12.\n" +
 	"\x05steps\x18\x03 \x03(\v2\x18.ballast.v1.SnapshotStepR\x05steps\x12&\n" +
-	"\x05blobs\x18\x04 \x03(\v2\x10.ballast.v1.BlobR\x05blobs\"\x8c\x03\n" +
+	"\x05blobs\x18\x04 \x03(\v2\x10.ballast.v1.BlobR\x05blobs\x12\x19\n" +
+	"\bended_ms\x18\x05 \x01(\x03R\aendedMs\"\x8c\x03\n" +
 	"\fSnapshotStep\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\x12\x18\n" +

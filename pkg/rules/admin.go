@@ -21,6 +21,10 @@ func (r *Rules) admin(request *pb.AdminRequest) error {
 			r.record(&pb.Event{Fact: &pb.Event_PolicyApplied{PolicyApplied: action.ApplyPolicy}})
 		}
 	case *pb.AdminRequest_Pause:
+		class, classes := action.Pause.GetClass(), r.state.Policy.Classes
+		if action.Pause.GetPaused() && class != "" && len(classes) > 0 && classes[class] == nil {
+			return pb.NotFound.Errorf("there is no class %q: name one of %s", class, r.state.Policy.ClassNames())
+		}
 		r.record(&pb.Event{Fact: &pb.Event_SchedulingPaused{SchedulingPaused: action.Pause}})
 	case *pb.AdminRequest_FavorUser:
 		r.record(&pb.Event{Fact: &pb.Event_UserFavored{UserFavored: action.FavorUser}})

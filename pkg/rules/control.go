@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -84,6 +85,9 @@ func (r *Rules) act(request *pb.ControlRequest, steps []*state.Step) (count int,
 	case *pb.ControlRequest_Favor:
 		return r.adjust(steps, func(controls *pb.Controls) { controls.Favored = action.Favor.GetFavored() }), nil
 	case *pb.ControlRequest_Exempt:
+		if err := limits.CheckName(action.Exempt.GetLimit()); err != nil {
+			return 0, err
+		}
 		return r.adjust(steps, func(controls *pb.Controls) {
 			controls.ExemptFrom = slices.Compact(slices.Sorted(slices.Values(append(controls.ExemptFrom, action.Exempt.GetLimit()))))
 		}), nil

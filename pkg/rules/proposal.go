@@ -3,6 +3,7 @@ package rules
 import (
 	"slices"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -55,7 +56,7 @@ func (r *Rules) propose(proposal *pb.Proposal) (accepted bool) {
 func (r *Rules) start(step *state.Step, start *pb.StepStarted) (accepted bool) {
 	throttle := step.Job.Spec().GetArray().GetMaxRunning()
 	if !step.Ready() || r.state.IsPaused(step.Shape.Request.GetClass()) || throttle > 0 && uint32(step.Job.Active) >= throttle ||
-		!r.sharesFit(start.GetShares()) {
+		!r.sharesFit(start.GetShares()) || r.ledger.Check(step, limits.DemandOf(start.GetShares()), r.now) != nil {
 		return false
 	}
 	for _, licence := range start.GetLicences() {

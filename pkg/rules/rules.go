@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -40,6 +41,7 @@ type LostNode struct {
 type Rules struct {
 	state    *state.State
 	settings Settings
+	ledger   *limits.Ledger
 
 	now      state.Time
 	by       string
@@ -54,7 +56,7 @@ type Rules struct {
 
 // TakeOver starts deciding on a state, which must keep blobs. A cluster keeps the name it first had.
 func TakeOver(s *state.State, settings Settings, now state.Time, start *pb.DispatcherStarted) *Rules {
-	r := &Rules{state: s, settings: settings, watchers: watchers{}, sessions: map[*state.Node]*session{}}
+	r := &Rules{state: s, settings: settings, ledger: limits.NewLedger(s), watchers: watchers{}, sessions: map[*state.Node]*session{}}
 	r.begin(now, "")
 	r.lastTick = r.now
 	r.record(&pb.Event{Fact: &pb.Event_DispatcherStarted{DispatcherStarted: &pb.DispatcherStarted{
@@ -101,6 +103,12 @@ func (r *Rules) Command(now state.Time, command *pb.Command) (*pb.CommandResult,
 		return r.control(request.Control)
 	case *pb.Command_Admin:
 		return &pb.CommandResult{}, r.admin(request.Admin)
+	case *pb.Command_Account:
+		fact, err := r.state.Accounts.Decide(r.state.Policy, r.state.IsAdmin(r.by), r.by, request.Account, int64(r.now))
+		if fact != nil && err == nil {
+			r.record(&pb.Event{Fact: &pb.Event_AccountChanged{AccountChanged: fact}})
+		}
+		return &pb.CommandResult{}, err
 	}
 	return nil, pb.Invalid.Errorf("the command asks for nothing that this dispatcher knows")
 }

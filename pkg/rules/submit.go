@@ -25,6 +25,9 @@ func (r *Rules) submit(request *pb.SubmitRequest) (*pb.CommandResult, error) {
 			return nil, err
 		}
 	}
+	if err := r.ledger.Admit(r.by, spec); err != nil {
+		return nil, err
+	}
 	id := r.state.LastJob + 1
 	fact := &pb.JobSubmitted{Job: &pb.JobRecord{Id: uint64(id), User: r.by, IdempotencyKey: request.GetIdempotencyKey(), Spec: spec}}
 	r.moveSecretsToBlobs(fact)

@@ -36,7 +36,7 @@ func (s *State) addJob(record *pb.JobRecord, submitted Time) *Job {
 			Phase: Waiting, AwaitsDependency: spec.GetDependency() != nil,
 			Eligible: max(submitted, Time(spec.GetStartAfterMs())),
 		}
-		if spec.GetRequest() != step.Shape.Request {
+		if !s.borrowed {
 			spec.Request = step.Shape.Request // one copy for the whole queue
 		}
 		for range count {
@@ -74,10 +74,10 @@ func (s *State) countEnded(step *Step) {
 		job.Unsuccessful++
 	}
 	job.User.LiveSteps--
-	job.Ended = max(job.Ended, step.Ended)
 	s.LiveSteps--
 	s.EndedSteps++
 	if job.Live == 0 {
+		job.Ended = s.Now
 		s.ended = append(s.ended, job)
 		s.countBlobs(job.Record, -1)
 	}

@@ -56,7 +56,7 @@ type Job struct {
 	User      *User
 	Record    *pb.JobRecord
 	Submitted Time
-	// Ended is when the last step did.
+	// Ended is when the end of its last step was recorded.
 	Ended Time
 	Steps []Step
 	// Live counts the steps that have not ended, and Active those of them that hold resources.

@@ -49,7 +49,7 @@ func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 }
 
 func saveJob(job *Job) *pb.SnapshotJob {
-	saved := &pb.SnapshotJob{Record: job.Record, SubmittedMs: int64(job.Submitted)}
+	saved := &pb.SnapshotJob{Record: job.Record, SubmittedMs: int64(job.Submitted), EndedMs: int64(job.Ended)}
 	steps := job.Steps
 	for _, submitted := range job.Spec().GetSteps() {
 		count := job.Spec().StepsOf(submitted)
@@ -138,6 +138,7 @@ func (s *State) restoreJob(saved *pb.SnapshotJob) error {
 			return err
 		}
 	}
+	job.Ended = Time(saved.GetEndedMs())
 	return nil
 }
 

@@ -29,6 +29,8 @@ type Observer interface {
 type Options struct {
 	// KeepBlobs keeps scripts and environments, which only the dispatcher needs.
 	KeepBlobs bool
+	// Borrowed says that the messages given to the state are another state's too, so that it may not merge equal ones.
+	Borrowed bool
 }
 
 // State is every job that is live or lately ended, and every node.
@@ -55,6 +57,7 @@ type State struct {
 	// LiveSteps and EndedSteps count the steps in the state.
 	LiveSteps, EndedSteps int
 
+	borrowed  bool
 	observers []Observer
 	was       Step // handed to observers; kept here so that it is not allocated for each event
 	jobs      map[JobID]*Job
@@ -70,6 +73,7 @@ type State struct {
 // New returns the state of an empty log.
 func New(options Options) *State {
 	s := &State{
+		borrowed: options.Borrowed,
 		Policy:   policy.Default(),
 		Accounts: accounts.NewBook(),
 		Paused:   map[string]bool{},

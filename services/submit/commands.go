@@ -8,6 +8,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
+	"github.com/ballast-sched/ballast/pkg/submitfilter"
 )
 
 const maxKeyBytes = 256
@@ -42,6 +43,11 @@ func (s *service) submit(ctx context.Context, user string, request *pb.SubmitReq
 
 // admit checks the request's job and completes it with the site's defaults.
 func (s *service) admit(ctx context.Context, user string, request *pb.SubmitRequest) (notes []string, err error) {
+	var filter []string
+	s.replica.View(func(cluster *state.State) { filter = cluster.Policy.Admission.Filter })
+	if request.Job, notes, err = submitfilter.Run(ctx, filter, user, request.GetJob()); err != nil {
+		return nil, err
+	}
 	if err := admission.Check(request.GetJob()); err != nil {
 		return nil, err
 	}
@@ -49,8 +55,9 @@ func (s *service) admit(ctx context.Context, user string, request *pb.SubmitRequ
 		return nil, err
 	}
 	owner := admission.Owner{Name: user, Groups: s.groupsOf(user)}
-	s.replica.View(func(cluster *state.State) { notes, err = admission.Admit(cluster, owner, request.GetJob()) })
-	return notes, err
+	var decided []string
+	s.replica.View(func(cluster *state.State) { decided, err = admission.Admit(cluster, owner, request.GetJob()) })
+	return append(notes, decided...), err
 }
 
 // groupsOf looks a user's Unix groups up only where a policy could name them.

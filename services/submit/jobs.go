@@ -27,8 +27,11 @@ func (s *service) jobs(ctx context.Context, user string, request *pb.JobsRequest
 			if row == nil {
 				break
 			}
-			if reasons != nil && step.Phase == state.Waiting {
-				reasons.add(step, row)
+			if step.Phase == state.Waiting {
+				parked := s.ledger.Parked(step)
+				if row.Parked = parked != nil; reasons != nil {
+					reasons.add(step, row, parked)
+				}
 			}
 		}
 	})

@@ -36,7 +36,7 @@ func newPageReasons(cluster *state.State, response *pb.JobsResponse, now state.T
 	return &pageReasons{response: response, now: now, domains: slices.Clone(cluster.Domains), indexes: map[plainReason]*uint32{}}
 }
 
-func (p *pageReasons) add(step *state.Step, row *pb.StepInfo) {
+func (p *pageReasons) add(step *state.Step, row *pb.StepInfo, parked *pb.Reason) {
 	switch after := state.Time(step.Spec.GetStartAfterMs()); {
 	case step.Controls.GetSystemHold():
 		p.set(row, plainReason{code: pb.ReasonCode_REASON_CODE_SYSTEM_HOLD})
@@ -46,6 +46,8 @@ func (p *pageReasons) add(step *state.Step, row *pb.StepInfo) {
 		p.set(row, plainReason{code: pb.ReasonCode_REASON_CODE_DEPENDENCY})
 	case after > p.now:
 		p.set(row, plainReason{code: pb.ReasonCode_REASON_CODE_START_DATE, until: after})
+	case parked != nil:
+		row.Reason = p.list(parked)
 	case len(p.domains) == 0:
 		p.set(row, plainReason{code: pb.ReasonCode_REASON_CODE_NODES_UNAVAILABLE})
 	default:

@@ -11,14 +11,18 @@ import (
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/joblog"
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
 	"github.com/ballast-sched/ballast/pkg/users"
 )
 
 type service struct {
 	conn    *bus.Conn
 	replica *joblog.Replica
-	users   users.Directory
+	// ledger observes the replica's state, and is read under its lock.
+	ledger *limits.Ledger
+	users  users.Directory
 	// scans bounds the listings being built at once, so that readers leave processors for everything else.
 	scans chan struct{}
 
@@ -33,7 +37,7 @@ func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
 		return err
 	}
 	s := &service{conn: conn, scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), beats: map[string]*pb.HeartbeatRequest{}}
-	if s.replica, err = log.NewReplica(ctx, nil); err != nil {
+	if s.replica, err = log.NewReplica(ctx, func(loaded *state.State) { s.ledger = limits.NewLedger(loaded) }); err != nil {
 		return err
 	}
 	if err := errors.Join(

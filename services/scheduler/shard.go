@@ -1,0 +1,170 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/joblog"
+	"github.com/ballast-sched/ballast/pkg/matcher"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+)
+
+// retryPause keeps a shard from spinning while the dispatcher is away, or refuses what the matcher insists on.
+const retryPause = 100 * time.Millisecond
+
+// shard schedules one domain.
+type shard struct {
+	conn    *bus.Conn
+	replica *joblog.Replica
+	domain  string
+
+	// Only schedule's goroutine uses these, and always inside a view of the replica.
+	matcher   *matcher.Matcher
+	matcherOf *state.State
+
+	questions chan question
+	// postponed came when the state had changed since the last plan, and waits for the next.
+	postponed *question
+
+	sensedMutex sync.Mutex
+	sensed      map[string]*pb.HeartbeatRequest // not yet given to the matcher
+	hasSensed   chan struct{}
+}
+
+func newShard(ctx context.Context, group *errgroup.Group, conn *bus.Conn, log *joblog.Log) (*shard, error) {
+	replica, err := log.NewReplica(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	group.Go(func() error { return replica.Follow(ctx) })
+	return &shard{
+		conn: conn, replica: replica, questions: make(chan question),
+		sensed: map[string]*pb.HeartbeatRequest{}, hasSensed: make(chan struct{}, 1),
+	}, nil
+}
+
+// withMatcher holds the replica still. Its state is another one after a gap in the log, and then so is the matcher.
+func (s *shard) withMatcher(use func(*matcher.Matcher, *state.State)) (changed <-chan struct{}) {
+	return s.replica.View(func(cluster *state.State) {
+		if s.matcherOf != cluster {
+			s.matcher, s.matcherOf = matcher.New(cluster, s.domain), cluster
+		}
+		use(s.matcher, cluster)
+	})
+}
+
+// schedule plans whenever the log, a node's load or the clock gives a cause to.
+func (s *shard) schedule(ctx context.Context, domain string) error {
+	s.domain = domain
+	if err := errors.Join(
+		bus.Listen(ctx, s.conn, bus.Scheduler(bus.Name(domain), bus.Reasons), "scheduler", func(caller bus.Caller, request *pb.ReasonsRequest) {
+			go func() { caller.Answer(s.reasons(ctx, request)) }()
+		}),
+		bus.Listen(ctx, s.conn, bus.Node(bus.Any, bus.Heartbeat), "", s.sense),
+	); err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		var plan matcher.Plan
+		changed := s.withMatcher(func(m *matcher.Matcher, cluster *state.State) {
+			plan = m.Plan(max(state.At(time.Now()), cluster.Now))
+			s.answerPending(m, cluster)
+		})
+		var wake <-chan time.Time
+		if len(plan.Proposals) > 0 {
+			if s.propose(ctx, plan.Proposals) {
+				continue
+			}
+			wake = time.After(retryPause)
+		} else if plan.Wake != 0 {
+			wake = time.After(time.Until(plan.Wake.Std()))
+		}
+		s.rest(ctx, changed, wake)
+	}
+	return nil
+}
+
+// propose returns once the replica shows what became of the proposals, and says whether any was taken.
+func (s *shard) propose(ctx context.Context, proposals []*pb.Proposal) (progress bool) {
+	result, err := bus.Call[*pb.ProposalsResult](ctx, s.conn, bus.Proposals, &pb.Proposals{Domain: s.domain, Proposals: proposals})
+	if err == nil {
+		err = s.replica.Reach(ctx, joblog.Position(result.GetPosition()))
+	}
+	if err != nil {
+		slog.Debug("proposals were not answered", "domain", s.domain, "error", err)
+		return false
+	}
+	slog.Debug("proposed", "domain", s.domain, "proposals", len(proposals), "refused", result.GetRefused())
+	return int(result.GetRefused()) < len(proposals)
+}
+
+// rest answers questions until there is a cause to plan again.
+func (s *shard) rest(ctx context.Context, changed <-chan struct{}, wake <-chan time.Time) {
+	for {
+		select {
+		case <-changed:
+			return
+		case <-wake:
+			return
+		case <-ctx.Done():
+			return
+		case <-s.hasSensed:
+			if s.giveSensed() {
+				return
+			}
+		case asked := <-s.questions:
+			if !s.answerIfPlanned(asked, changed) {
+				return
+			}
+		}
+	}
+}
+
+func (s *shard) sense(from bus.Caller, beat *pb.HeartbeatRequest) {
+	beat.Node = from.Subject.Owner()
+	s.sensedMutex.Lock()
+	s.sensed[beat.GetNode()] = beat
+	s.sensedMutex.Unlock()
+	select {
+	case s.hasSensed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *shard) giveSensed() (matters bool) {
+	s.sensedMutex.Lock()
+	defer s.sensedMutex.Unlock()
+	s.withMatcher(func(m *matcher.Matcher, _ *state.State) {
+		for _, beat := range s.sensed {
+			matters = m.Sense(beat) || matters
+		}
+	})
+	clear(s.sensed)
+	return matters
+}
+
+// watchDomains calls found with every domain, again whenever there is a new one.
+func (s *shard) watchDomains(ctx context.Context, found func(domain string)) error {
+	for seen := 0; ; {
+		changed := s.replica.View(func(cluster *state.State) {
+			if len(cluster.Domains) != seen {
+				for _, domain := range cluster.Domains {
+					found(domain)
+				}
+				seen = len(cluster.Domains)
+			}
+		})
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
