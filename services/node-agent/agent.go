@@ -1,0 +1,108 @@
+// Package nodeagent joins one machine to the cluster. It registers the node, passes the
+// dispatcher's orders to the starter, and reports what the starter saw. It keeps nothing that
+// matters, so it can be killed at any moment.
+package nodeagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
+)
+
+// Run serves a node until ctx ends, and leaves its jobs running. It calls ready once the node is first registered.
+func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
+	spec, settings, err := cfg.resolve()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := os.OpenFile(filepath.Join(cfg.Dir, "agent.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return fmt.Errorf("another agent is using %s: stop it, or give this one its own directory", cfg.Dir)
+	}
+	ready = sync.OnceFunc(ready)
+	for {
+		a := &agent{cfg: &cfg, spec: spec, bus: conn, ready: ready, log: slog.With("node", cfg.Name)}
+		err := a.run(ctx, settings)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // it was asked to stop
+		}
+		if !errors.Is(err, errStarterGone) {
+			return fmt.Errorf("node %s: %w", cfg.Name, err)
+		}
+		a.log.Error("starting a new starter", "cause", err)
+	}
+}
+
+var errStarterGone = errors.New("the starter has gone")
+
+// agent lasts as long as one connection to the starter.
+type agent struct {
+	cfg     *Config
+	spec    *pb.NodeSpec
+	bus     *bus.Conn
+	ready   func()
+	log     *slog.Logger
+	starter *wire.Conn
+	journal string
+	held    *ledger
+}
+
+func (a *agent) run(ctx context.Context, settings *wire.Settings) error {
+	starter, first, err := meetStarter(ctx, a.cfg.Dir, settings)
+	if err != nil {
+		return err
+	}
+	defer hangUp(starter)
+	a.log.Debug("met the starter", "containment", first.GetWelcome().GetContainment(), "running", len(first.GetWelcome().GetRunning()))
+	a.starter, a.journal, a.held = starter, first.GetWelcome().GetJournal(), newLedger()
+	for _, attempt := range first.GetWelcome().GetRunning() {
+		a.held.add(wire.IDOf(attempt))
+	}
+	a.held.record(first.GetEnded(), "")
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.listen(ctx) })
+	group.Go(func() error { return a.takeOrders(ctx) })
+	group.Go(func() error { return a.report(ctx) })
+	group.Go(func() error { return a.checkHealth(ctx) })
+	return group.Wait()
+}
+
+func (a *agent) subject(topic string) bus.Subject { return bus.Node(bus.Name(a.cfg.Name), topic) }
+
+func (a *agent) tell(message *wire.ToStarter) error {
+	if err := a.starter.Send(message); err != nil {
+		return fmt.Errorf("%w: %w", errStarterGone, err)
+	}
+	return nil
+}
+
+// listen takes in what the starter says.
+func (a *agent) listen(ctx context.Context) error {
+	defer a.starter.InterruptWhen(ctx)()
+	for {
+		message := &wire.FromStarter{}
+		if err := a.starter.Receive(message); err != nil {
+			return fmt.Errorf("%w: %w", errStarterGone, err)
+		}
+		a.held.record(message.GetEnded(), message.GetFault())
+	}
+}

@@ -1,0 +1,105 @@
+package nodeagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/ballast-sched/ballast/pkg/unixsock"
+	"github.com/ballast-sched/ballast/pkg/version"
+	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
+	"github.com/ballast-sched/ballast/services/node-agent/starter"
+)
+
+// meetStarter connects to the node's starter, and starts one if there is none.
+func meetStarter(ctx context.Context, dir string, settings *wire.Settings) (conn *wire.Conn, first *wire.FromStarter, err error) {
+	// A starter that was about to exit hangs up.
+	const tries = 5
+	for try := range tries {
+		if conn, err = dialStarter(ctx, dir); err != nil {
+			return nil, nil, err
+		}
+		first = &wire.FromStarter{}
+		stop := conn.InterruptWhen(ctx)
+		if err = conn.Send(&wire.ToStarter{Settings: settings}); err == nil {
+			err = conn.Receive(first)
+		}
+		stop()
+		switch welcome := first.GetWelcome(); {
+		case err != nil:
+			conn.Close()
+		case welcome.GetError() != "":
+			conn.Close()
+			return nil, nil, errors.New(welcome.GetError())
+		case try == 0 && welcome.GetVersion() != version.Version && len(welcome.GetRunning()) == 0:
+			hangUp(conn) // an idle starter of another release makes way for ours
+		default:
+			return conn, first, nil
+		}
+	}
+	return nil, nil, fmt.Errorf("the starter does not answer (%w): see %s", err, filepath.Join(dir, "starter.log"))
+}
+
+// hangUp returns once the starter has heard all that was sent and, if it has no jobs, has exited.
+func hangUp(conn *wire.Conn) {
+	defer conn.Close()
+	if errors.Join(conn.CloseWrite(), conn.SetReadDeadline(time.Now().Add(5*time.Second))) == nil {
+		_, _ = io.Copy(io.Discard, conn.UnixConn) // any results come again to the next agent
+	}
+}
+
+func dialStarter(ctx context.Context, dir string) (*wire.Conn, error) {
+	socket := filepath.Join(dir, "starter.sock")
+	conn, err := unixsock.Dial(ctx, socket)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		conn, err = runStarter(ctx, dir, socket)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the starter: %w", err)
+	}
+	return wire.NewConn(conn.(*net.UnixConn)), nil //nolint:forcetypeassert // it is a Unix socket
+}
+
+// runStarter connects first, so that the starter finds out if this process dies meanwhile.
+func runStarter(ctx context.Context, dir, socket string) (net.Conn, error) {
+	listener, err := unixsock.Listen(socket, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	inherited, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	defer inherited.Close()
+	log, err := os.OpenFile(filepath.Join(dir, "starter.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	executable, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := unixsock.Dial(ctx, socket)
+	if err != nil {
+		return nil, err
+	}
+	command := exec.Command(executable, starter.Command, dir)
+	command.Dir, command.Stderr, command.ExtraFiles = "/", log, []*os.File{inherited}
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := command.Start(); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	go command.Wait() //nolint:errcheck // its end shows as the end of the connection
+	return conn, nil
+}
