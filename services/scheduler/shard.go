@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +12,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/matcher"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/standings"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
@@ -33,9 +33,7 @@ type shard struct {
 	// postponed came when the state had changed since the last plan, and waits for the next.
 	postponed *question
 
-	sensedMutex sync.Mutex
-	sensed      map[string]*pb.HeartbeatRequest // not yet given to the matcher
-	hasSensed   chan struct{}
+	news *news
 }
 
 func newShard(ctx context.Context, group *errgroup.Group, conn *bus.Conn, log *joblog.Log) (*shard, error) {
@@ -44,10 +42,7 @@ func newShard(ctx context.Context, group *errgroup.Group, conn *bus.Conn, log *j
 		return nil, err
 	}
 	group.Go(func() error { return replica.Follow(ctx) })
-	return &shard{
-		conn: conn, replica: replica, questions: make(chan question),
-		sensed: map[string]*pb.HeartbeatRequest{}, hasSensed: make(chan struct{}, 1),
-	}, nil
+	return &shard{conn: conn, replica: replica, questions: make(chan question), news: newNews()}, nil
 }
 
 // withMatcher holds the replica still. Its state is another one after a gap in the log, and then so is the matcher.
@@ -60,20 +55,22 @@ func (s *shard) withMatcher(use func(*matcher.Matcher, *state.State)) (changed <
 	})
 }
 
-// schedule plans whenever the log, a node's load or the clock gives a cause to.
+// schedule plans whenever the log, a node's load, the standings or the clock gives a cause to.
 func (s *shard) schedule(ctx context.Context, domain string) error {
 	s.domain = domain
 	if err := errors.Join(
 		bus.Listen(ctx, s.conn, bus.Scheduler(bus.Name(domain), bus.Reasons), "scheduler", func(caller bus.Caller, request *pb.ReasonsRequest) {
 			go func() { caller.Answer(s.reasons(ctx, request)) }()
 		}),
-		bus.Listen(ctx, s.conn, bus.Node(bus.Any, bus.Heartbeat), "", s.sense),
+		bus.Listen(ctx, s.conn, bus.Node(bus.Any, bus.Heartbeat), "", s.news.addHeartbeat),
+		standings.Watch(ctx, s.conn, s.news.setStandings),
 	); err != nil {
 		return err
 	}
 	for ctx.Err() == nil {
 		var plan matcher.Plan
 		changed := s.withMatcher(func(m *matcher.Matcher, cluster *state.State) {
+			s.news.tell(m)
 			plan = m.Plan(max(state.At(time.Now()), cluster.Now))
 			s.answerPending(m, cluster)
 		})
@@ -115,8 +112,9 @@ func (s *shard) rest(ctx context.Context, changed <-chan struct{}, wake <-chan t
 			return
 		case <-ctx.Done():
 			return
-		case <-s.hasSensed:
-			if s.giveSensed() {
+		case <-s.news.arrived:
+			var matters bool
+			if s.withMatcher(func(m *matcher.Matcher, _ *state.State) { matters = s.news.tell(m) }); matters {
 				return
 			}
 		case asked := <-s.questions:
@@ -125,29 +123,6 @@ func (s *shard) rest(ctx context.Context, changed <-chan struct{}, wake <-chan t
 			}
 		}
 	}
-}
-
-func (s *shard) sense(from bus.Caller, beat *pb.HeartbeatRequest) {
-	beat.Node = from.Subject.Owner()
-	s.sensedMutex.Lock()
-	s.sensed[beat.GetNode()] = beat
-	s.sensedMutex.Unlock()
-	select {
-	case s.hasSensed <- struct{}{}:
-	default:
-	}
-}
-
-func (s *shard) giveSensed() (matters bool) {
-	s.sensedMutex.Lock()
-	defer s.sensedMutex.Unlock()
-	s.withMatcher(func(m *matcher.Matcher, _ *state.State) {
-		for _, beat := range s.sensed {
-			matters = m.Sense(beat) || matters
-		}
-	})
-	clear(s.sensed)
-	return matters
 }
 
 // watchDomains calls found with every domain, again whenever there is a new one.

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/bus/embedded"
+	"github.com/ballast-sched/ballast/services/dispatcher"
+	"github.com/ballast-sched/ballast/services/gateway"
+	nodeagent "github.com/ballast-sched/ballast/services/node-agent"
+	"github.com/ballast-sched/ballast/services/scheduler"
+	"github.com/ballast-sched/ballast/services/submit"
+)
+
+// runner runs a service until ctx ends. It calls ready, once or more, when it serves.
+type runner func(ctx context.Context, conn *bus.Conn, ready func()) error
+
+// configured reads a service's settings from the environment, and lets complete add to them.
+func configured[Config any](run func(context.Context, *bus.Conn, Config, func()) error, complete func(*Config)) runner {
+	return func(ctx context.Context, conn *bus.Conn, ready func()) error {
+		config, err := settings[Config]()
+		if err != nil {
+			return err
+		}
+		complete(&config)
+		return run(ctx, conn, config, ready)
+	}
+}
+
+func serviceCommands() []*cobra.Command {
+	dir := new(place)
+	return []*cobra.Command{
+		serviceCommand(dir, "gateway", "Serve the commands' socket",
+			configured(gateway.Run, func(c *gateway.Config) { c.Socket = cmp.Or(c.Socket, dir.socket()) })),
+		serviceCommand(dir, "submit", "Admit jobs and answer queries", submit.Run),
+		serviceCommand(dir, "scheduler", "Place jobs on nodes", configured(scheduler.Run, func(*scheduler.Config) {})),
+		serviceCommand(dir, "dispatcher", "Write the job log, or stand by to", configured(dispatcher.Run, func(*dispatcher.Config) {})),
+		serviceCommand(dir, "node-agent", "Run jobs on this machine", configured(nodeagent.Run, func(c *nodeagent.Config) {
+			c.Dir, c.Socket = cmp.Or(c.Dir, dir.path("agents", cmp.Or(c.Name, "this"))), cmp.Or(c.Socket, dir.socket())
+		})),
+	}
+}
+
+func serviceCommand(dir *place, name, short string, run runner) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		Long: short + ".\n\nIt joins the bus at BALLAST_BUS_URL, or else the one that runs on its directory.",
+		RunE: untilSignalled(func(ctx context.Context) error {
+			conn, err := joinBus(dir, name)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			if err := dir.create(); err != nil {
+				return err
+			}
+			return run(ctx, conn, sync.OnceFunc(func() { fmt.Println("ready", name) }))
+		}),
+	}
+	dir.addFlag(command)
+	return command
+}
+
+func joinBus(dir *place, service string) (*bus.Conn, error) {
+	given, err := settings[struct {
+		BusURL string `split_words:"true"`
+	}]()
+	if err != nil {
+		return nil, err
+	}
+	if given.BusURL == "" {
+		local, err := embedded.ReadURL(string(*dir))
+		if err != nil {
+			return nil, fmt.Errorf("no bus to join (%w): set BALLAST_BUS_URL, or give the --dir of a running `ballastd up` or `ballastd bus`", err)
+		}
+		given.BusURL = local.String()
+	}
+	return bus.Connect(given.BusURL, service)
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/bus/embedded"
+	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/policy"
+	"github.com/ballast-sched/ballast/services/dispatcher"
+	"github.com/ballast-sched/ballast/services/gateway"
+	"github.com/ballast-sched/ballast/services/scheduler"
+	"github.com/ballast-sched/ballast/services/submit"
+)
+
+// oneProcess is a whole cluster in this process. Its services still talk only over the bus.
+type oneProcess struct {
+	dir        place
+	policyFile string
+	nodes      localNodes
+
+	server   *embedded.Server
+	services *errgroup.Group
+}
+
+func upCommand() *cobra.Command {
+	up := &oneProcess{}
+	command := &cobra.Command{
+		Use: "up", Short: "Run a whole cluster in this process", Args: cobra.NoArgs,
+		Example: "  ballastd up\n  ballastd up --dir /tmp/trial --nodes 4 --cpus 8 --memory 28000MB --domains 2",
+		RunE:    untilSignalled(up.run),
+	}
+	up.dir.addFlag(command)
+	up.nodes.addFlags(command)
+	command.Flags().StringVar(&up.policyFile, "policy", os.Getenv("BALLAST_POLICY"), "the site's policy file; without it, the last one applied stays (BALLAST_POLICY)")
+	return command
+}
+
+func (up *oneProcess) run(ctx context.Context) error {
+	if err := up.nodes.check(); err != nil {
+		return err
+	}
+	policyText, err := up.readPolicy()
+	if err != nil {
+		return err
+	}
+	return withBus(ctx, &up.dir, func(server *embedded.Server) error {
+		up.server = server
+		up.services, ctx = errgroup.WithContext(ctx)
+		up.services.Go(func() error { return up.startAll(ctx, policyText) })
+		return up.services.Wait()
+	})
+}
+
+func (up *oneProcess) readPolicy() (string, error) {
+	if up.policyFile == "" {
+		return "", nil
+	}
+	text, err := os.ReadFile(up.policyFile)
+	if err != nil {
+		return "", err
+	}
+	if _, err := policy.Parse(string(text)); err != nil {
+		return "", fmt.Errorf("%s: %w", up.policyFile, err)
+	}
+	return string(text), nil
+}
+
+// startAll opens the socket last, so that the first job meets the policy and every node.
+func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
+	up.start(ctx, "dispatcher", configured(dispatcher.Run, func(c *dispatcher.Config) { c.StoreDir = string(up.dir) }))()
+	if up.policyFile != "" {
+		if err := up.administer(ctx, &pb.AdminRequest{Action: &pb.AdminRequest_ApplyPolicy{ApplyPolicy: &pb.PolicyApplied{Toml: policyText}}}); err != nil {
+			return fmt.Errorf("%s: %w", up.policyFile, err)
+		}
+	}
+	if err := up.startNodes(ctx); err != nil {
+		return err
+	}
+	schedulerReady := up.start(ctx, "scheduler", configured(scheduler.Run, func(*scheduler.Config) {}))
+	up.start(ctx, "submit", submit.Run)()
+	schedulerReady()
+	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
+	if ctx.Err() == nil {
+		fmt.Printf("ready socket=%s bus=nats://%s\n", up.dir.socket(), up.server.URL.Host)
+	}
+	return nil
+}
+
+// start runs a service on a connection of its own. The function it returns waits until it is ready, or all are stopping.
+func (up *oneProcess) start(ctx context.Context, name string, run runner) (awaitReady func()) {
+	ready := make(chan struct{})
+	up.services.Go(func() error {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // the cause is another service's to report
+		}
+		conn, err := up.server.Connect(name)
+		if err == nil {
+			defer conn.Close()
+			err = run(ctx, conn, sync.OnceFunc(func() { close(ready) }))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+	return func() {
+		select {
+		case <-ready:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (up *oneProcess) administer(ctx context.Context, request *pb.AdminRequest) error {
+	conn, err := up.server.Connect("up")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = bus.Call[*pb.CommandResult](ctx, conn, bus.Commands, &pb.Command{User: "root", Request: &pb.Command_Admin{Admin: request}})
+	return err
+}
