@@ -41,7 +41,7 @@ func Decode(name string, data []byte) (File, error) {
 			"a NUL byte, so this is not a text file: submit a script, saved as UTF-8, that starts the program")
 	}
 	if strings.TrimSpace(text) == "" {
-		return file, file.Errorf(0, "the job file is empty")
+		return file, file.Errorf(0, "the file is empty")
 	}
 	file.Text = text
 	return file, nil

@@ -31,7 +31,7 @@ func TestDecodeKeepsOtherBytes(t *testing.T) {
 func TestDecodeRefusals(t *testing.T) {
 	for data, want := range map[string]string{
 		"one\ntwo\x00":                  "f:2: a NUL byte",
-		" \r\n":                         "f: the job file is empty",
+		" \r\n":                         "f: the file is empty",
 		strings.Repeat("#", MaxBytes+1): "f: a job file may hold at most 3 MiB",
 	} {
 		if _, err := Decode("f", []byte(data)); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/ballast-sched/ballast/pkg/client"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/jobfile/loadleveler"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/reason"
 )
 
 // Submission is the JSON form of a job that has been queued.
@@ -32,11 +35,53 @@ func OrNull[T comparable](value T) *T {
 	return &value
 }
 
+// Instant returns a time of the schemas for JSON; nil if it is unset.
+func Instant(ms int64) *time.Time {
+	if ms == 0 {
+		return nil
+	}
+	return new(time.UnixMilli(ms).UTC())
+}
+
+// StepID is 41.0, or 41_7 for a task of an array.
+func StepID(step client.Step) string {
+	job := strconv.FormatUint(step.Job.GetId(), 10)
+	if step.Job.GetArray() != nil {
+		return job + "_" + strconv.Itoa(int(step.GetArrayIndex()))
+	}
+	return job + "." + strconv.Itoa(int(step.GetStep()))
+}
+
+// LiveStates are the words for pb.StepState, from STEP_STATE_QUEUED on.
+var LiveStates = []string{"queued", "held", "running", "suspended", "stopping"}
+
+// Outcomes are the words for pb.Outcome, from OUTCOME_COMPLETED on.
+var Outcomes = []string{"completed", "failed", "cancelled", "not_run", "timeout", "out_of_memory", "lost", "preempted", "node_failed"}
+
+// State is the word for what a step is doing, or for how it ended.
+func State(step client.Step) string {
+	if step.GetState() == pb.StepState_STEP_STATE_ENDED {
+		return Outcome(step.GetResult().GetOutcome())
+	}
+	return nth(LiveStates, int(step.GetState()))
+}
+
+// Outcome is the word for how a step ended.
+func Outcome(outcome pb.Outcome) string { return nth(Outcomes, int(outcome)) }
+
+// nth counts from 1. A newer cluster may know more states than this command.
+func nth(words []string, n int) string {
+	if n < 1 || n > len(words) {
+		return "unknown"
+	}
+	return words[n-1]
+}
+
 // Why says why a step waits, or why it ended if not by a plain exit. It is empty otherwise.
 func Why(step client.Step) string {
 	switch {
 	case step.Reason != nil:
-		return step.Reason.String()
+		return reason.Text(step.Reason)
 	case step.GetNodeLost():
 		return "node lost"
 	case step.GetState() == pb.StepState_STEP_STATE_ENDED:

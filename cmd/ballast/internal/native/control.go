@@ -23,7 +23,7 @@ type controller struct {
 func (c controller) complete(command *cobra.Command) *cobra.Command {
 	var filter filters
 	var asJSON bool
-	filter.addTo(command, c.filterPrefix, liveStates)
+	filter.addTo(command, c.filterPrefix, cli.LiveStates)
 	addJSONFlag(command, &asJSON)
 	command.Long += "\n\nIt acts on all the steps that match the ids and every filter, or on none if one of them may not be changed.\n" +
 		"Filters alone pick only your own jobs; admins reach those of others with --user or by id."
@@ -107,6 +107,12 @@ func editCommand() *cobra.Command {
 		shape.apply(spec.Request)
 		if proto.Size(spec.Request) == 0 {
 			spec.Request = nil
+		}
+		if spec.UserPriority != nil {
+			if len(edits) > 1 || shape != (layout{}) {
+				return nil, errors.New("--priority is changed by itself: run edit once for it and once for the rest")
+			}
+			return &pb.ControlRequest{Action: &pb.ControlRequest_Prioritize{Prioritize: &pb.Prioritize{Value: int32(spec.GetUserPriority())}}}, nil
 		}
 		return &pb.ControlRequest{Action: &pb.ControlRequest_Edit{Edit: &pb.Edit{Spec: spec}}}, nil
 	}}.complete(command)

@@ -33,7 +33,12 @@ func jobsCommand() *cobra.Command {
 				return err
 			}
 			all = all || slices.Contains(selection.GetStates(), pb.StepState_STEP_STATE_ENDED)
-			steps := inStates(filter.states, client.Default().Steps(command.Context(), &pb.JobsRequest{Selection: selection, IncludeEnded: all, Reasons: true}))
+			request := &pb.JobsRequest{Selection: selection, Reasons: true}
+			steps := client.Default().Steps(command.Context(), request)
+			if all {
+				steps = cli.EveryStep(command.Context(), client.Default(), request)
+			}
+			steps = inStates(filter.states, steps)
 			if asJSON {
 				return printStepsJSON(steps)
 			}
@@ -46,7 +51,7 @@ func jobsCommand() *cobra.Command {
 	}
 	command.Flags().BoolVarP(&all, "all", "a", false, "add the steps that have ended")
 	addJSONFlag(command, &asJSON)
-	filter.addTo(command, "", slices.Concat(liveStates, outcomes))
+	filter.addTo(command, "", slices.Concat(cli.LiveStates, cli.Outcomes))
 	return command
 }
 
@@ -57,19 +62,11 @@ func addJSONFlag(command *cobra.Command, value *bool) {
 func inStates(states []string, steps iter.Seq2[client.Step, error]) iter.Seq2[client.Step, error] {
 	return func(yield func(client.Step, error) bool) {
 		for step, err := range steps {
-			if (err != nil || len(states) == 0 || slices.Contains(states, stateWord(step))) && !yield(step, err) {
+			if (err != nil || len(states) == 0 || slices.Contains(states, cli.State(step))) && !yield(step, err) {
 				return
 			}
 		}
 	}
-}
-
-func stepID(step client.Step) string {
-	job := strconv.FormatUint(step.Job.GetId(), 10)
-	if step.Job.GetArray() != nil {
-		return job + "_" + strconv.Itoa(int(step.GetArrayIndex()))
-	}
-	return job + "." + strconv.Itoa(int(step.GetStep()))
 }
 
 // stepJSON is a step as programs see it. Outside scripts depend on its names.
@@ -103,13 +100,6 @@ func exitCode(step client.Step) *int32 {
 	return step.GetResult().ExitCode
 }
 
-func instant(ms int64) *time.Time {
-	if ms == 0 {
-		return nil
-	}
-	return new(time.UnixMilli(ms).UTC())
-}
-
 func printStepsJSON(steps iter.Seq2[client.Step, error]) error {
 	array := cli.NewJSONArray()
 	for step, err := range steps {
@@ -117,12 +107,12 @@ func printStepsJSON(steps iter.Seq2[client.Step, error]) error {
 			return err
 		}
 		row := stepJSON{
-			ID: stepID(step), Job: step.Job.GetId(), Step: step.GetStep(), Name: step.Job.GetName(),
+			ID: cli.StepID(step), Job: step.Job.GetId(), Step: step.GetStep(), Name: step.Job.GetName(),
 			StepName: cmp.Or(step.GetName(), strconv.Itoa(int(step.GetStep()))), User: step.Job.GetUser(),
-			State: stateWord(step), ExitCode: exitCode(step), Nodes: cli.NodeNames(step), Reason: cli.OrNull(cli.Why(step)),
+			State: cli.State(step), ExitCode: exitCode(step), Nodes: cli.NodeNames(step), Reason: cli.OrNull(cli.Why(step)),
 			Class: cli.OrNull(step.Request.GetClass()), Account: cli.OrNull(step.Request.GetAccount()), Priority: step.GetUserPriority(),
 			CPUs: cli.CPUs(step), WallLimitS: cli.OrNull(max(step.Request.GetWallLimitS(), 0)), Attempt: step.GetAttempt(),
-			Submitted: instant(step.Job.GetSubmittedMs()), Started: instant(step.GetStartedMs()), Ended: instant(step.GetEndedMs()),
+			Submitted: cli.Instant(step.Job.GetSubmittedMs()), Started: cli.Instant(step.GetStartedMs()), Ended: cli.Instant(step.GetEndedMs()),
 		}
 		if step.Job.GetArray() != nil {
 			row.ArrayIndex = new(step.GetArrayIndex())
@@ -170,7 +160,7 @@ func printSteps(steps iter.Seq2[client.Step, error]) (count int, err error) {
 			ran = cli.Span(time.Duration(cmp.Or(step.GetEndedMs(), now)-started) * time.Millisecond)
 		}
 		table.row([...]string{
-			stepID(step), cmp.Or(name, "-"), step.Job.GetUser(), cmp.Or(step.Request.GetClass(), "-"), stateWord(step), exit,
+			cli.StepID(step), cmp.Or(name, "-"), step.Job.GetUser(), cmp.Or(step.Request.GetClass(), "-"), cli.State(step), exit,
 			strconv.FormatUint(cli.CPUs(step), 10), ran, whereOrWhy(step),
 		})
 	}

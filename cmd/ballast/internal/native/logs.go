@@ -50,16 +50,13 @@ func logsCommand() *cobra.Command {
 }
 
 func (l *logs) find(ctx context.Context, jobs ...*pb.JobRef) (steps []client.Step, err error) {
-	for step, err := range everyStep(ctx, l.Client, &pb.JobsRequest{Selection: &pb.Selection{Jobs: jobs}, Details: true}) {
+	for step, err := range cli.EveryStep(ctx, l.Client, &pb.JobsRequest{Selection: &pb.Selection{Jobs: jobs}, Details: true}) {
 		if err != nil {
 			return nil, err
 		}
 		steps = append(steps, step)
 	}
-	if len(steps) == 0 {
-		return nil, errors.New("there is no such job: `ballast jobs --all` lists them")
-	}
-	return steps, nil
+	return steps, cli.Missing(jobs, steps)
 }
 
 func (l *logs) path(step client.Step) string {
@@ -82,10 +79,10 @@ func (l *logs) run(ctx context.Context, jobs []*pb.JobRef) error {
 	var failures []error
 	for _, step := range steps {
 		if len(steps) > 1 {
-			fmt.Fprintf(os.Stderr, "==> %s <==\n", stepID(step))
+			fmt.Fprintf(os.Stderr, "==> %s <==\n", cli.StepID(step))
 		}
 		if err := l.print(ctx, step, printed); err != nil {
-			failures = append(failures, fmt.Errorf("step %s: %w", stepID(step), err))
+			failures = append(failures, fmt.Errorf("step %s: %w", cli.StepID(step), err))
 		}
 	}
 	return errors.Join(failures...)
@@ -95,7 +92,7 @@ func printFilesJSON(steps []client.Step) error {
 	array := cli.NewJSONArray()
 	for _, step := range steps {
 		launch := step.GetDetails().GetLaunch()
-		if err := array.Add(map[string]string{"id": stepID(step), "output": launch.GetOutput(), "error": launch.GetError()}); err != nil {
+		if err := array.Add(map[string]string{"id": cli.StepID(step), "output": launch.GetOutput(), "error": launch.GetError()}); err != nil {
 			return err
 		}
 	}
@@ -110,7 +107,7 @@ func (l *logs) print(ctx context.Context, step client.Step, printed map[string]i
 		}
 	}
 	if step.GetStartedMs() == 0 {
-		cli.Notef("ballast", "step %s has no output: it is %s", stepID(step), stateWord(step))
+		cli.Notef("ballast", "step %s has no output: it is %s", cli.StepID(step), cli.State(step))
 		return nil
 	}
 	err := printNew(l.path(step), printed)

@@ -14,29 +14,6 @@ import (
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
-// liveStates are the words for pb.StepState, from STEP_STATE_QUEUED on.
-var liveStates = []string{"queued", "held", "running", "suspended", "stopping"}
-
-// outcomes are the words for pb.Outcome, from OUTCOME_COMPLETED on.
-var outcomes = []string{"completed", "failed", "cancelled", "not_run", "timeout", "out_of_memory", "lost", "preempted", "node_failed"}
-
-func stateWord(step client.Step) string {
-	if step.GetState() == pb.StepState_STEP_STATE_ENDED {
-		return outcomeWord(step.GetResult().GetOutcome())
-	}
-	return nth(liveStates, int(step.GetState()))
-}
-
-func outcomeWord(outcome pb.Outcome) string { return nth(outcomes, int(outcome)) }
-
-// nth counts from 1. A newer cluster may know more states than this command.
-func nth(words []string, n int) string {
-	if n < 1 || n > len(words) {
-		return "unknown"
-	}
-	return words[n-1]
-}
-
 // filters are the flags that pick steps.
 type filters struct {
 	users, classes, accounts, names, nodes, states []string
@@ -66,11 +43,11 @@ func (f *filters) selection(ids []string) (*pb.Selection, error) {
 	selection := &pb.Selection{Jobs: jobs, Users: f.users, Classes: f.classes, Accounts: f.accounts, Names: f.names, Nodes: f.nodes, Mine: f.mine}
 	for i, word := range f.states {
 		f.states[i] = strings.ToLower(word)
-		state := pb.StepState(slices.Index(liveStates, f.states[i]) + 1)
-		if slices.Contains(outcomes, f.states[i]) {
+		state := pb.StepState(slices.Index(cli.LiveStates, f.states[i]) + 1)
+		if slices.Contains(cli.Outcomes, f.states[i]) {
 			state = pb.StepState_STEP_STATE_ENDED
 		}
-		if known := slices.Concat(liveStates, outcomes); state == pb.StepState_STEP_STATE_UNSPECIFIED {
+		if known := slices.Concat(cli.LiveStates, cli.Outcomes); state == pb.StepState_STEP_STATE_UNSPECIFIED {
 			return nil, fmt.Errorf("%s is not one of the states %s%s", jobfile.Quote(word), strings.Join(known, ", "), jobfile.DidYouMean(word, known))
 		}
 		selection.States = append(selection.States, state)

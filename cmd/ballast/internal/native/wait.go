@@ -52,7 +52,7 @@ func wait(ctx context.Context, jobs []*pb.JobRef, asJSON bool) error {
 		return nil
 	}
 	first, result := response.GetFirst(), response.GetFirstResult()
-	message := fmt.Sprintf("step %d.%d ended as %s", first.GetJob(), first.GetStep(), outcomeWord(result.GetOutcome()))
+	message := fmt.Sprintf("step %d.%d ended as %s", first.GetJob(), first.GetStep(), cli.Outcome(result.GetOutcome()))
 	if result.GetMessage() != "" {
 		message += ": " + result.GetMessage()
 	} else if result.GetExitCode() != 0 {
