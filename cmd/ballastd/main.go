@@ -22,7 +22,7 @@ func main() {
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return startLogging() },
 	}
-	root.AddCommand(upCommand(), busCommand(), starterCommand())
+	root.AddCommand(upCommand(), busCommand(), starterCommand(), simulateCommand(), workloadCommand())
 	root.AddCommand(serviceCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "ballastd:", err)

@@ -46,7 +46,7 @@ func (up *oneProcess) run(ctx context.Context) error {
 	if err := up.nodes.check(); err != nil {
 		return err
 	}
-	policyText, err := up.readPolicy()
+	policyText, err := readPolicy(up.policyFile)
 	if err != nil {
 		return err
 	}
@@ -58,18 +58,24 @@ func (up *oneProcess) run(ctx context.Context) error {
 	})
 }
 
-func (up *oneProcess) readPolicy() (string, error) {
-	if up.policyFile == "" {
+// readPolicy returns the text of a valid policy file; none without a path.
+func readPolicy(path string) (string, error) {
+	if path == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(up.policyFile)
+	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
-	if _, err := policy.Parse(string(text)); err != nil {
-		return "", fmt.Errorf("%s: %w", up.policyFile, err)
+	defer file.Close()
+	text, err := policy.Read(file)
+	if err != nil {
+		return "", err
 	}
-	return string(text), nil
+	if _, err := policy.Parse(text); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
 }
 
 // startAll opens the socket last, so that the first job meets the policy and every node.

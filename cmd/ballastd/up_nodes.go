@@ -46,6 +46,12 @@ func (n *localNodes) check() error {
 	return nil
 }
 
+func nodeName(i uint) string { return fmt.Sprintf("node%02d", i) }
+
+func (n *localNodes) domainOf(i uint) string {
+	return fmt.Sprint("domain", i*n.domains/max(n.count, 1))
+}
+
 func (n *localNodes) names() ([]string, error) {
 	if n.count == 0 {
 		host, err := os.Hostname()
@@ -54,7 +60,7 @@ func (n *localNodes) names() ([]string, error) {
 	}
 	var names []string
 	for i := range n.count {
-		names = append(names, fmt.Sprintf("node%02d", i))
+		names = append(names, nodeName(i))
 	}
 	return names, nil
 }
@@ -72,7 +78,7 @@ func (up *oneProcess) startNodes(ctx context.Context) error {
 			// A slot's share of one machine is too small a cap for a job that asked for no amount.
 			c.EnforceDefaultMemory = false
 			if up.nodes.domains > 1 {
-				c.Domain = fmt.Sprint("domain", uint(i)*up.nodes.domains/uint(len(names)))
+				c.Domain = up.nodes.domainOf(uint(i))
 			}
 		})))
 	}

@@ -48,6 +48,7 @@ func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
 		bus.Serve(ctx, conn, api.Wait, s.wait),
 		bus.Serve(ctx, conn, api.Nodes, s.nodes),
 		bus.Serve(ctx, conn, api.Cluster, s.cluster),
+		s.serveForecasts(ctx),
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),
 	); err != nil {
 		return err

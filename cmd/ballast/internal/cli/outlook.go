@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/reason"
 )
 
 // Outlook puts an estimate into sentences: when the step is expected to start, then what would start it now.
@@ -33,6 +34,5 @@ func Outlook(estimate *pb.Estimate, now time.Time) []string {
 
 // Span writes a length of time as H:MM:SS, and none that is past.
 func Span(length time.Duration) string {
-	seconds := int64(max(length, 0).Round(time.Second) / time.Second)
-	return fmt.Sprintf("%d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
+	return reason.Length(int64(max(length, 0).Round(time.Second) / time.Second))
 }
