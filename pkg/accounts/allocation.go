@@ -96,7 +96,7 @@ func (t *trial) approve(what entered, size int64) error {
 	t.entered[what] = min(t.entered[what]+size, 2*MaxHours*Hour)
 	hours := float64(t.entered[what]) / Hour
 	switch {
-	case !t.isAdmin && !t.isStaff():
+	case !t.isAdmin && !t.rules.IsStaff(t.user):
 		return pb.Denied.Errorf("only admins and the allocations staff may change the ledger of %s", what.account.Name)
 	case len(t.rules.Committee) == 0 || slices.Contains(t.rules.Committee, t.user):
 	case what.isMove && hours > t.rules.StaffMoveUpTo:

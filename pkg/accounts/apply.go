@@ -55,14 +55,15 @@ func keepEntry[K comparable, V any](e *editor, entries map[K]V, key K) {
 	})
 }
 
-func noAccount(name string) error {
+// NotFound is the error for an account that does not exist.
+func NotFound(name string) error {
 	return pb.NotFound.Errorf("there is no account %.70q: see `ballast account list`, or make it with `ballast account set`", name)
 }
 
 func (e *editor) change(change *pb.AccountChange) error {
 	account := e.accounts[change.GetAccount()]
 	if account == nil && change.GetSet() == nil {
-		return noAccount(change.GetAccount())
+		return NotFound(change.GetAccount())
 	}
 	keep(e, account)
 	switch kind := change.GetChange().(type) {
@@ -105,7 +106,7 @@ func (e *editor) set(name string, settings *pb.AccountSettings) error {
 	}
 	parent := e.accounts[settings.GetParent()]
 	if parent == nil && settings.GetParent() != "" {
-		return noAccount(settings.GetParent())
+		return NotFound(settings.GetParent())
 	}
 	for above := range parent.Upward() {
 		if above == account {

@@ -70,14 +70,10 @@ func (t *trial) try(change *pb.AccountChange) error {
 		if account != nil && account.Entries != standing.GetEntries() {
 			return pb.Invalid.Errorf("the ledger of %s has changed since its standing was worked out", account.Name)
 		}
-	} else if change.GetEntry() == nil && !t.isAdmin && !t.isStaff() && !t.mayChange(account, change) {
+	} else if change.GetEntry() == nil && !t.isAdmin && !t.rules.IsStaff(t.user) && !t.mayChange(account, change) {
 		return pb.Denied.Errorf("only an admin may make this change to account %s; its coordinators may set the shares and mail addresses of its members, and the shares of the accounts below it", change.GetAccount())
 	}
 	return t.change(change)
-}
-
-func (t *trial) isStaff() bool {
-	return slices.Contains(t.rules.Staff, t.user) || slices.Contains(t.rules.Committee, t.user)
 }
 
 // mayChange says whether the change is one for a coordinator, or for the member it is about.

@@ -26,7 +26,7 @@ const (
 // Some ended steps of one job.
 type EndedSteps struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its spec has no steps.
+	// Its spec has only its first step.
 	Record        *JobRecord   `protobuf:"bytes,1,opt,name=record" json:"record,omitempty"`
 	Specs         []*StepSpec  `protobuf:"bytes,2,rep,name=specs" json:"specs,omitempty"`
 	Steps         []*EndedStep `protobuf:"bytes,3,rep,name=steps" json:"steps,omitempty"`
@@ -88,7 +88,7 @@ func (x *EndedSteps) GetSteps() []*EndedStep {
 type EndedStep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Index uint32                 `protobuf:"varint,1,opt,name=index" json:"index,omitempty"`
-	// An index into EndedSteps.specs.
+	// Zero for the record's own, else counting EndedSteps.specs from 1.
 	Spec           uint32   `protobuf:"varint,2,opt,name=spec" json:"spec,omitempty"`
 	Attempt        uint32   `protobuf:"varint,3,opt,name=attempt" json:"attempt,omitempty"`
 	UserPriority   uint32   `protobuf:"varint,4,opt,name=user_priority,json=userPriority" json:"user_priority,omitempty"`

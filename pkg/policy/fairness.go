@@ -127,6 +127,11 @@ type Allocations struct {
 	StaffGrantUnder float64  `toml:"staff_grant_under_hours"`
 }
 
+// IsStaff says whether a user is on the staff or the committee.
+func (a *Allocations) IsStaff(user string) bool {
+	return slices.Contains(a.Staff, user) || slices.Contains(a.Committee, user)
+}
+
 // maxWeight keeps prices and priorities far from overflowing.
 const maxWeight = 1e9
 
