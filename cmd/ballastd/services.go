@@ -10,6 +10,7 @@ import (
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/bus/embedded"
+	"github.com/ballast-sched/ballast/services/accounting"
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
 	nodeagent "github.com/ballast-sched/ballast/services/node-agent"
@@ -40,6 +41,8 @@ func serviceCommands() []*cobra.Command {
 		serviceCommand(dir, "submit", "Admit jobs and answer queries", submit.Run),
 		serviceCommand(dir, "scheduler", "Place jobs on nodes", configured(scheduler.Run, func(*scheduler.Config) {})),
 		serviceCommand(dir, "dispatcher", "Write the job log, or stand by to", configured(dispatcher.Run, func(*dispatcher.Config) {})),
+		serviceCommand(dir, "accounting", "Keep history and usage, and publish the standings",
+			configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(*dir) })),
 		serviceCommand(dir, "node-agent", "Run jobs on this machine", configured(nodeagent.Run, func(c *nodeagent.Config) {
 			c.Dir, c.Socket = cmp.Or(c.Dir, dir.path("agents", cmp.Or(c.Name, "this"))), cmp.Or(c.Socket, dir.socket())
 		})),

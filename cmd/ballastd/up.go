@@ -13,6 +13,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/bus/embedded"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
+	"github.com/ballast-sched/ballast/services/accounting"
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
 	"github.com/ballast-sched/ballast/services/scheduler"
@@ -86,12 +87,14 @@ func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
 			return fmt.Errorf("%s: %w", up.policyFile, err)
 		}
 	}
+	accountingReady := up.start(ctx, "accounting", configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(up.dir) }))
 	if err := up.startNodes(ctx); err != nil {
 		return err
 	}
 	schedulerReady := up.start(ctx, "scheduler", configured(scheduler.Run, func(*scheduler.Config) {}))
 	up.start(ctx, "submit", submit.Run)()
 	schedulerReady()
+	accountingReady()
 	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
 	if ctx.Err() == nil {
 		fmt.Printf("ready socket=%s bus=nats://%s\n", up.dir.socket(), up.server.URL.Host)

@@ -49,8 +49,10 @@ func (s *session) history(ctx context.Context, user string, request *pb.HistoryR
 	s.view(func(b *books) {
 		began = s.stored
 		s.readers[began]++
+		// Jobs that only an earlier query keeps in the books may be gone by the merge.
+		mayLeave := len(b.finished) > 0 && b.finished[0].at <= began
 		for _, id := range slices.Sorted(maps.Keys(q.refs)) {
-			if id >= q.From.Job && id <= b.state.LastJob && b.state.Job(id) == nil {
+			if job := b.state.Job(id); id >= q.From.Job && id <= b.state.LastJob && (job == nil || job.Live == 0 && mayLeave) {
 				past = append(past, uint64(id))
 			}
 		}

@@ -18,13 +18,7 @@ func (s *session) priorities(_ context.Context, user string, request *pb.Priorit
 			Age: weights.Age, Size: weights.Size, Length: weights.Length, Predicted: weights.Predicted,
 			QOS: weights.QOS, Class: weights.Class, Fairshare: weights.Fairshare,
 		})
-		var nodes int64
-		for _, node := range b.state.Nodes {
-			if !node.Removed {
-				nodes++
-			}
-		}
-		ranker, now := fairshare.NewRanker(b.state.Policy, nodes, b.capacity.total), b.now()
+		ranker, now := fairshare.RankerOf(b.state), b.now()
 		for step := range b.state.Select(state.Query{Selection: request.GetSelection(), Caller: user, From: state.StepIDOf(request.GetFrom())}) {
 			if len(response.Steps) == pageRows {
 				response.Next = step.ID().Ref()
@@ -42,7 +36,7 @@ func (b *books) priorityOf(step *state.Step, ranker *fairshare.Ranker, standings
 	user, request := step.Job.User, step.Shape.Request
 	size := limits.Least(request)
 	job := fairshare.Job{
-		Request: request, Nodes: size.Nodes, CPUs: size.CPUs, LastRuns: user.LastRuns, Factor: standings.Factor(user.Name, request.GetAccount()),
+		Request: request, Nodes: size.Nodes, CPUs: size.CPUs, LastRuns: user.LastRuns, Standing: standings.Of(user.Name, request.GetAccount()),
 	}
 	if step.Ready() {
 		job.Age = now.Sub(step.Eligible)

@@ -33,8 +33,8 @@ type session struct {
 	position joblog.Position
 	// changed is closed, and replaced, when the position moves or rows are taken to be written.
 	changed chan struct{}
-	// stored is the position of the rows in the database.
-	stored joblog.Position
+	// stored is the position of the rows in the database, and taken that of the rows handed to the writer.
+	stored, taken joblog.Position
 	// readers counts the history queries under way by the stored position at their start.
 	readers map[joblog.Position]int
 	// published are the standings that the schedulers have.

@@ -33,7 +33,7 @@ type writer struct {
 func (s *session) keepWriting(ctx context.Context) error {
 	for failing := false; ; {
 		err := s.await(ctx, func(b *books) bool {
-			return failing || s.position > s.stored && (!b.pending.empty() || b.checkpointDue())
+			return s.taken > s.stored || s.position > s.stored && (!b.pending.empty() || b.checkpointDue())
 		})
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func (s *session) take(look func(*books)) {
 		if look(b); s.position <= s.stored {
 			return
 		}
-		changes.From, changes.To = s.stored, s.position
+		changes.From, changes.To, s.taken = s.stored, s.position, s.position
 		rows, b.pending = b.pending, newPending()
 		if b.checkpointDue() {
 			checkpoint, b.replayCost = b.checkpoint(), 0
