@@ -11,7 +11,7 @@ import (
 
 // The plotting area inside a chart's viewBox, whose width the chart chooses.
 const (
-	left, right = 52, 14
+	left, right = 62, 16
 	top, bottom = 10, 220
 )
 
@@ -63,7 +63,54 @@ func (c *chart) scaleY(series [][]float64, unit float64, suffix string) func(flo
 	y := func(value float64) float64 { return round(bottom - value/unit/(steps*step)*(bottom-top)) }
 	for i := range int(steps) + 1 {
 		value := float64(i) * step
-		c.Y = append(c.Y, tick{At: y(value * unit), Label: humanize.CommafWithDigits(value+1e-9, 3) + suffix})
+		c.Y = append(c.Y, tick{At: y(value * unit), Label: humanize.Commaf(math.Round(value*1e6)/1e6) + suffix})
+	}
+	return y
+}
+
+// mark is a round value with its label.
+type mark struct {
+	value float64
+	label string
+}
+
+func waitMarks() []mark {
+	return []mark{
+		{10, "10 s"}, {minute, "1 min"}, {10 * minute, "10 min"}, {hour, "1 h"}, {6 * hour, "6 h"},
+		{day, "1 d"}, {7 * day, "7 d"}, {30 * day, "30 d"}, {365 * day, "1 y"},
+	}
+}
+
+func countMarks() (marks []mark) {
+	for count := 1.0; count < 1e9; count *= 10 {
+		marks = append(marks, mark{count, humanize.Commaf(count)})
+	}
+	return marks
+}
+
+// scaleToCompare is scaleY, unless one series would flatten another. Then the axis is logarithmic above the first mark.
+func (c *chart) scaleToCompare(series [][]float64, unit float64, suffix string, marks []mark) func(float64) float64 {
+	var sums []float64
+	for _, values := range series {
+		var sum float64
+		for _, value := range values {
+			sum += value
+		}
+		sums = append(sums, sum)
+	}
+	most := greatest(series)
+	if slices.Max(sums) <= 5*slices.Min(sums) || most < marks[2].value {
+		return c.scaleY(series, unit, suffix)
+	}
+	c.Caption += " (logarithmic)"
+	y := func(value float64) float64 {
+		return round(bottom - math.Log1p(value/marks[0].value)/math.Log1p(1.5*most/marks[0].value)*(bottom-top))
+	}
+	c.Y = []tick{{At: bottom, Label: "0"}}
+	for _, m := range marks {
+		if m.value <= 1.5*most {
+			c.Y = append(c.Y, tick{At: y(m.value), Label: m.label})
+		}
 	}
 	return y
 }

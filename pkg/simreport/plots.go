@@ -19,12 +19,14 @@ const periods = 120
 
 func (r *Report) charts() []*chart {
 	cpus := float64(r.Runs[0].CPUs)
-	inUse := r.overTime("Utilisation", "Share of the CPUs in use", "%", func(job simulator.Job) (int64, int64, float64) {
+	inUse, used := r.overTime("Utilisation", "Share of the CPUs in use", func(job simulator.Job) (int64, int64, float64) {
 		return job.Submit + job.Wait, job.Submit + job.Wait + job.Run, 100 * float64(job.CPUs) / cpus
 	})
-	waiting := r.overTime("Queue", "Jobs waiting", "", func(job simulator.Job) (int64, int64, float64) {
+	inUse.addLines(r.names(), used, inUse.scaleY([][]float64{{100}}, 1, "%"))
+	waiting, queued := r.overTime("Queue", "Jobs waiting", func(job simulator.Job) (int64, int64, float64) {
 		return job.Submit, job.Submit + job.Wait, 1
 	})
+	waiting.addLines(r.names(), queued, waiting.scaleToCompare(queued, 1, "", countMarks()))
 	return []*chart{inUse, waiting, r.tail(), r.bySize(), r.byRunTime(), r.byUser()}
 }
 
@@ -46,7 +48,9 @@ func (r *Report) span() (first, last int64) {
 	return first, max(last, first+1)
 }
 
-func (r *Report) date(second int64) time.Time { return r.Start.Add(time.Duration(second) * time.Second) }
+func (r *Report) date(second int64) time.Time {
+	return r.Start.Add(time.Duration(second) * time.Second)
+}
 
 // A stretch is when a job counts towards a level, and by how much.
 type stretch func(simulator.Job) (from, to int64, amount float64)
@@ -72,25 +76,25 @@ func levels(jobs []simulator.Job, first, last int64, of stretch) []float64 {
 	return means[:periods]
 }
 
-func (r *Report) overTime(title, what, suffix string, of stretch) *chart {
+// overTime returns a chart with its time axis, and each run's levels for it.
+func (r *Report) overTime(title, what string, of stretch) (*chart, [][]float64) {
 	first, last := r.span()
 	length := float64(last - first)
 	c := &chart{Title: title, Caption: what + ", as means over " + wait(length/periods), Width: wide, XLabel: "Time since the first job"}
 	unit, symbol := timeUnit(length)
 	step := niceStep(length / unit / 12)
 	for i := 0.0; i*step*unit <= length; i++ {
-		mark := tick{At: c.x(i * step * unit / length), Label: humanize.Ftoa(i*step) + symbol}
+		t := tick{At: c.x(i * step * unit / length), Label: humanize.Ftoa(i*step) + symbol}
 		if !r.Start.IsZero() && step*unit >= day {
-			mark.Detail = r.date(first + int64(i*step*unit)).Format("2 Jan")
+			t.Detail = r.date(first + int64(i*step*unit)).Format("2 Jan")
 		}
-		c.X = append(c.X, mark)
+		c.X = append(c.X, t)
 	}
 	var series [][]float64
 	for _, run := range r.Runs {
 		series = append(series, levels(run.Jobs, first, last, of))
 	}
-	c.addLines(r.names(), series, c.scaleY(series, 1, suffix))
-	return c
+	return c, series
 }
 
 // tail plots the share of jobs that waited longer than each time, on a logarithmic axis from ten seconds.
@@ -101,10 +105,9 @@ func (r *Report) tail() *chart {
 	for _, run := range r.Runs {
 		longest = max(longest, float64(run.Summary.MaxWait))
 	}
-	for i, at := range []float64{shortest, minute, 10 * minute, hour, 6 * hour, day, 7 * day, 30 * day, 365 * day} {
-		if at <= longest {
-			label := []string{"10 s", "1 min", "10 min", "1 h", "6 h", "1 d", "7 d", "30 d", "1 y"}[i]
-			c.X = append(c.X, tick{At: c.x(math.Log(at/shortest) / math.Log(longest/shortest)), Label: label})
+	for _, m := range waitMarks() {
+		if m.value <= longest {
+			c.X = append(c.X, tick{At: c.x(math.Log(m.value/shortest) / math.Log(longest/shortest)), Label: m.label})
 		}
 	}
 	series := make([][]float64, len(r.Runs))
@@ -124,7 +127,7 @@ func (r *Report) tail() *chart {
 }
 
 func (r *Report) bySize() *chart {
-	const groups = 7
+	const groups = 6
 	widest := slices.MaxFunc(r.Runs[0].Jobs, func(a, b simulator.Job) int { return int(a.CPUs - b.CPUs) }).CPUs
 	factor := int64(2)
 	for math.Pow(float64(factor), groups-1) < float64(widest) {
@@ -132,7 +135,13 @@ func (r *Report) bySize() *chart {
 	}
 	bounds, labels := []int64{1}, []string{"1"}
 	for bound := int64(1); bound < widest; bound *= factor {
-		bounds, labels = append(bounds, bound*factor), append(labels, fmt.Sprintf("≤ %s", humanize.Comma(min(bound*factor, widest))))
+		label := fmt.Sprint(bound + 1)
+		if upper := min(bound*factor, widest); bound >= 1000 { // two such numbers do not fit
+			label = fmt.Sprint("≤ ", upper)
+		} else if upper > bound+1 {
+			label += fmt.Sprint("–", upper)
+		}
+		bounds, labels = append(bounds, bound*factor), append(labels, label)
 	}
 	return r.meanWaits("By size", "CPUs, and the number of such jobs", labels, func(job simulator.Job) int {
 		group, _ := slices.BinarySearch(bounds, job.CPUs)
@@ -142,7 +151,7 @@ func (r *Report) bySize() *chart {
 
 func (r *Report) byRunTime() *chart {
 	bounds := []int64{minute, 10 * minute, hour, 6 * hour, day}
-	labels := []string{"≤ 1 min", "≤ 10 min", "≤ 1 h", "≤ 6 h", "≤ 1 d", "longer"}
+	labels := []string{"≤ 1 min", "1–10 min", "10–60 min", "1–6 h", "6–24 h", "over 1 d"}
 	return r.meanWaits("By run time", "Run time, and the number of such jobs", labels, func(job simulator.Job) int {
 		group, _ := slices.BinarySearch(bounds, job.Run)
 		return group
@@ -193,6 +202,6 @@ func (r *Report) meanWaits(title, xLabel string, labels []string, groupOf func(s
 		}
 	}
 	unit, symbol := timeUnit(greatest(series))
-	c.addBars(r.names(), series, c.scaleY(series, unit, symbol))
+	c.addBars(r.names(), series, c.scaleToCompare(series, unit, symbol, waitMarks()))
 	return c
 }

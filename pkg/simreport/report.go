@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -52,33 +53,35 @@ type Cell struct {
 
 // Rows are the figures that sum the runs up.
 func (r *Report) Rows() []Row {
-	const lower, neither, higher = -1, 0, 1
-	row := func(measure string, better int, format func(float64) string, figure func(simulator.Summary) float64) Row {
-		figures := make([]float64, len(r.Runs))
-		for i, run := range r.Runs {
-			figures[i] = figure(run.Summary)
-		}
-		best, worst := format(slices.Max(figures)), format(slices.Min(figures))
-		if better == lower {
-			best, worst = worst, best
-		}
-		result := Row{Measure: measure}
-		for _, value := range figures {
-			text := format(value)
-			result.Cells = append(result.Cells, Cell{text, better != neither && text == best && text != worst})
-		}
-		return result
+	var jobs, mean, p99, longest, slowdown, used []float64
+	for _, run := range r.Runs {
+		s := run.Summary
+		jobs, mean, p99 = append(jobs, float64(s.Jobs)), append(mean, s.MeanWait), append(p99, float64(s.P99Wait))
+		longest, slowdown, used = append(longest, float64(s.MaxWait)), append(slowdown, s.MeanBoundedSlowdown), append(used, s.Utilization)
 	}
 	decimal := func(n float64) string { return humanize.FormatFloat("#,###.##", n) }
-	percent := func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
-	return []Row{
-		row("Jobs", neither, humanize.Commaf, func(s simulator.Summary) float64 { return float64(s.Jobs) }),
-		row("Mean wait", lower, wait, func(s simulator.Summary) float64 { return s.MeanWait }),
-		row("99th percentile wait", lower, wait, func(s simulator.Summary) float64 { return float64(s.P99Wait) }),
-		row("Longest wait", lower, wait, func(s simulator.Summary) float64 { return float64(s.MaxWait) }),
-		row("Mean bounded slowdown", lower, decimal, func(s simulator.Summary) float64 { return s.MeanBoundedSlowdown }),
-		row("Utilisation", higher, percent, func(s simulator.Summary) float64 { return s.Utilization }),
+	// A row has one unit, so that its figures compare at a glance.
+	waits := func(measure string, figures []float64) Row {
+		unit, symbol := timeUnit(2 * math.Sqrt(max(slices.Min(figures), 1)*slices.Max(figures)))
+		return newRow(measure, figures, slices.Min, func(seconds float64) string { return decimal(seconds/unit) + symbol })
 	}
+	return []Row{
+		newRow("Jobs", jobs, nil, humanize.Commaf),
+		waits("Mean wait", mean),
+		waits("99th percentile wait", p99),
+		waits("Longest wait", longest),
+		newRow("Mean bounded slowdown", slowdown, slices.Min, decimal),
+		newRow("Utilisation", used, slices.Max, func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }),
+	}
+}
+
+func newRow(measure string, figures []float64, best func([]float64) float64, format func(float64) string) Row {
+	row, differ := Row{Measure: measure}, format(slices.Min(figures)) != format(slices.Max(figures))
+	for _, figure := range figures {
+		text := format(figure)
+		row.Cells = append(row.Cells, Cell{text, best != nil && differ && text == format(best(figures))})
+	}
+	return row
 }
 
 // Notes say which of the log's jobs were not replayed, and why. What holds for every run is said once.
@@ -87,7 +90,7 @@ func (r *Report) Notes() []string {
 	runsOf := map[string][]string{}
 	for _, run := range r.Runs {
 		for _, cause := range slices.Sorted(maps.Keys(run.Dropped)) {
-			note := fmt.Sprintf("%s left out: %s", english.Plural(run.Dropped[cause], "job", ""), cause)
+			note := fmt.Sprintf("%s left out, each because %s", english.Plural(run.Dropped[cause], "job", ""), cause)
 			runsOf[note] = append(runsOf[note], run.Name)
 			notes = append(notes, note)
 		}

@@ -23,7 +23,8 @@ const (
 	NodeMemoryMB = 28000
 	Domains      = 2
 
-	widestJobNodes = 128
+	// The widest job has 128 nodes.
+	widestJobDoublings = 7
 )
 
 const (
@@ -109,7 +110,7 @@ func newApplication(random *rand.Rand) application {
 	case kind < 0.6: // part of a node
 		app.cpus = 2 << random.IntN(2)
 	default: // whole nodes, the wider the rarer
-		app.cpus = NodeCPUs * min(1<<int(min(2.8*random.ExpFloat64(), 10)), widestJobNodes)
+		app.cpus = NodeCPUs << (int(2.5*random.ExpFloat64()) % (widestJobDoublings + 1))
 		usualRun = 2 * hour
 	}
 	app.usualRun = min(logNormal(random, usualRun, 1.4), 4*day)
@@ -152,4 +153,3 @@ func workingTime(random *rand.Rand, span float64) float64 {
 func logNormal(random *rand.Rand, median, sigma float64) float64 {
 	return median * math.Exp(sigma*random.NormFloat64())
 }
-
