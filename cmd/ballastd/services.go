@@ -36,6 +36,7 @@ func configured[Config any](run func(context.Context, *bus.Conn, Config, func())
 func serviceCommands() []*cobra.Command {
 	dir := new(place)
 	return []*cobra.Command{
+		pamCommand(dir),
 		serviceCommand(dir, "gateway", "Serve the commands' socket",
 			configured(gateway.Run, func(c *gateway.Config) { c.Socket = cmp.Or(c.Socket, dir.socket()) })),
 		serviceCommand(dir, "submit", "Admit jobs and answer queries", submit.Run),
@@ -43,9 +44,7 @@ func serviceCommands() []*cobra.Command {
 		serviceCommand(dir, "dispatcher", "Write the job log, or stand by to", configured(dispatcher.Run, func(*dispatcher.Config) {})),
 		serviceCommand(dir, "accounting", "Keep history and usage, and publish the standings",
 			configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(*dir) })),
-		serviceCommand(dir, "node-agent", "Run jobs on this machine", configured(nodeagent.Run, func(c *nodeagent.Config) {
-			c.Dir, c.Socket = cmp.Or(c.Dir, dir.path("agents", cmp.Or(c.Name, "this"))), cmp.Or(c.Socket, dir.socket())
-		})),
+		serviceCommand(dir, "node-agent", "Run jobs on this machine", configured(runComputeNode(dir), func(*nodeagent.Config) {})),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -26,13 +27,18 @@ import (
 type Config struct {
 	// Socket is the Unix socket to serve.
 	Socket string
+	// Node is set on a compute node, whose word is taken only for users who have a job on it.
+	Node string `ignored:"true"`
 }
 
 // answerTimeout is longer than any service takes, a wait's long poll included.
 const answerTimeout = 25 * time.Second
 
 type gateway struct {
+	// life ends before the gateway cuts its clients off.
+	life  context.Context
 	conn  *bus.Conn
+	node  string
 	users users.Directory
 }
 
@@ -46,9 +52,10 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	if err != nil {
 		return err
 	}
-	g := &gateway{conn: conn}
+	g := &gateway{life: ctx, conn: conn, node: config.Node}
 	routes := http.NewServeMux()
-	routes.Handle("POST "+api.PathPrefix+"{method}", g.authenticated(g.forward))
+	routes.Handle("POST "+api.PathPrefix+"{method...}", g.authenticated(g.forward))
+	routes.Handle("POST "+api.PathPrefix+api.WillName, g.authenticated(g.holdWill))
 	server := &http.Server{Handler: routes, ConnContext: withPeer, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	// Calls in flight are cut off: their clients ask again, with the same idempotency key.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -60,31 +67,60 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 }
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, user *users.User) {
-	method := r.PathValue("method")
-	if len(method) > 64 || strings.ContainsFunc(method, func(c rune) bool { return (c < 'a' || c > 'z') && c != '_' && c != '-' }) {
-		refuse(w, r, pb.NotFound.Errorf("there is no method %q", method))
-		return
+	body, err := readBody(w, r)
+	var code pb.ErrorCode
+	if err == nil {
+		body, code, err = g.exchange(r.Context(), user, strings.TrimPrefix(r.URL.EscapedPath(), api.PathPrefix), contentType(r), body)
 	}
+	switch {
+	case err != nil:
+		refuse(w, r, err)
+	case code == answered:
+		respond(w, r, http.StatusOK, body)
+	default:
+		respond(w, r, statusOf(code), body)
+	}
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, api.MaxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		err = api.TooLarge()
 	}
+	return body, err
+}
+
+// answered is the code of an answer that is no error.
+const answered pb.ErrorCode = -1
+
+// exchange puts a user's call on the bus, and returns the answer as it came.
+func (g *gateway) exchange(ctx context.Context, user *users.User, method, contentType string, body []byte) ([]byte, pb.ErrorCode, error) {
+	subject, err := g.subject(user, method)
 	if err != nil {
-		refuse(w, r, err)
-		return
+		return nil, 0, err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	answer, err := g.conn.Exchange(ctx, &nats.Msg{
-		Subject: string(bus.API(bus.Name(user.Name), method)), Data: body, Header: nats.Header{bus.ContentType: {contentType(r)}},
-	})
+	answer, err := g.conn.Exchange(ctx, &nats.Msg{Subject: string(subject), Data: body, Header: nats.Header{bus.ContentType: {contentType}}})
 	if err != nil {
-		refuse(w, r, err)
-		return
+		return nil, 0, err
 	}
-	status := http.StatusOK
 	if code := answer.Header.Get(bus.ErrorHeader); code != "" {
-		status = statusOf(pb.ErrorCode(pb.ErrorCode_value[code]))
+		return answer.Data, pb.ErrorCode(pb.ErrorCode_value[code]), nil
 	}
-	respond(w, r, status, answer.Data)
+	return answer.Data, answered, nil
+}
+
+func (g *gateway) subject(user *users.User, method string) (bus.Subject, error) {
+	const maxMethod, maxNode = 64, 255
+	escaped, ofNode := strings.CutPrefix(method, api.TasksName+"/")
+	if node, err := url.PathUnescape(escaped); ofNode && err == nil && node != "" && len(node) <= maxNode {
+		method = bus.TasksMethod(node)
+	} else if method == "" || len(method) > maxMethod || strings.ContainsFunc(method, func(c rune) bool { return (c < 'a' || c > 'z') && c != '_' && c != '-' }) {
+		return "", pb.NotFound.Errorf("there is no method %.80q", method)
+	}
+	if g.node != "" {
+		return bus.Vouched(bus.Name(g.node), bus.Name(user.Name), method), nil
+	}
+	return bus.API(bus.Name(user.Name), method), nil
 }

@@ -37,6 +37,12 @@ func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return fmt.Errorf("another agent is using %s: stop it, or give this one its own directory", cfg.Dir)
 	}
+	if cfg.Started != nil {
+		cfg.Started()
+	}
+	if err := serveTasks(ctx, conn, &cfg); err != nil {
+		return err
+	}
 	ready = sync.OnceFunc(ready)
 	for {
 		a := &agent{cfg: &cfg, spec: spec, bus: conn, ready: ready, log: slog.With("node", cfg.Name)}
@@ -76,9 +82,9 @@ func (a *agent) run(ctx context.Context, settings *wire.Settings) error {
 	for _, attempt := range first.GetWelcome().GetRunning() {
 		a.held.add(wire.IDOf(attempt))
 	}
-	a.held.record(first.GetEnded(), "")
 
 	group, ctx := errgroup.WithContext(ctx)
+	a.hear(ctx, first)
 	group.Go(func() error { return a.listen(ctx) })
 	group.Go(func() error { return a.takeOrders(ctx) })
 	group.Go(func() error { return a.report(ctx) })
@@ -103,6 +109,13 @@ func (a *agent) listen(ctx context.Context) error {
 		if err := a.starter.Receive(message); err != nil {
 			return fmt.Errorf("%w: %w", errStarterGone, err)
 		}
-		a.held.record(message.GetEnded(), message.GetFault())
+		a.hear(ctx, message)
+	}
+}
+
+func (a *agent) hear(ctx context.Context, message *wire.FromStarter) {
+	a.held.record(message.GetEnded(), message.GetFault())
+	for _, call := range message.GetRollCalls() {
+		go a.callRoll(ctx, call)
 	}
 }

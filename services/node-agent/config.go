@@ -45,6 +45,8 @@ type Config struct {
 	Cgroup string `envconfig:"BALLAST_NODE_CGROUP"`
 	// TmpDir is where each job's TMPDIR and script go.
 	TmpDir string `envconfig:"BALLAST_NODE_TMP_DIR"`
+	// ClientTimeout is how long an interactive job is kept for a client that is not heard from.
+	ClientTimeout time.Duration `envconfig:"BALLAST_NODE_CLIENT_TIMEOUT"`
 
 	// These are shell commands. One that fails, or takes longer than HookTimeout, drains the node.
 	Prolog         string        `envconfig:"BALLAST_NODE_PROLOG"`
@@ -52,6 +54,16 @@ type Config struct {
 	HealthCheck    string        `envconfig:"BALLAST_NODE_HEALTH_CHECK"`
 	HealthInterval time.Duration `envconfig:"BALLAST_NODE_HEALTH_INTERVAL"`
 	HookTimeout    time.Duration `envconfig:"BALLAST_NODE_HOOK_TIMEOUT"`
+
+	// Started, if set, is called once the agent has Dir to itself, and before it takes a job.
+	Started func() `ignored:"true"`
+}
+
+// NodeName is Name, or else the short name of the host.
+func (c *Config) NodeName() (string, error) {
+	host, err := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	return cmp.Or(c.Name, host), err
 }
 
 // resolve fills in the defaults, and works out what to tell the cluster and the starter.
@@ -59,12 +71,11 @@ func (c *Config) resolve() (*pb.NodeSpec, *wire.Settings, error) {
 	if c.Dir == "" {
 		return nil, nil, fmt.Errorf("the node agent needs a directory for its journal: set BALLAST_NODE_DIR")
 	}
-	host, err := os.Hostname()
-	if err != nil {
+	var err error
+	if c.Name, err = c.NodeName(); err != nil {
 		return nil, nil, err
 	}
-	host, _, _ = strings.Cut(host, ".")
-	c.Name, c.TmpDir = cmp.Or(c.Name, host), cmp.Or(c.TmpDir, "/tmp")
+	c.TmpDir, c.ClientTimeout = cmp.Or(c.TmpDir, "/tmp"), cmp.Or(c.ClientTimeout, 2*time.Minute)
 	c.HealthInterval, c.HookTimeout = cmp.Or(c.HealthInterval, 5*time.Minute), cmp.Or(c.HookTimeout, 5*time.Minute)
 	// The starter and the jobs have other working directories.
 	for _, path := range []*string{&c.Dir, &c.TmpDir, &c.Socket} {
@@ -81,6 +92,7 @@ func (c *Config) resolve() (*pb.NodeSpec, *wire.Settings, error) {
 	settings := &wire.Settings{
 		Node: c.Name, Socket: c.Socket, Commands: filepath.Dir(executable), EnforceDefaultMemory: c.EnforceDefaultMemory,
 		Prolog: c.Prolog, Epilog: c.Epilog, HookTimeoutMs: c.HookTimeout.Milliseconds(), Cgroup: cmp.Or(c.Cgroup, contain.Auto), TmpDir: c.TmpDir,
+		ClientTimeoutMs: c.ClientTimeout.Milliseconds(),
 	}
 	spec := &pb.NodeSpec{
 		Name: c.Name, Domain: c.Domain, Features: c.Features, Arch: runtime.GOARCH, Os: runtime.GOOS, ExpireS: int64(c.Expire.Seconds()),

@@ -56,6 +56,13 @@ func (l *ledger) forget(attempts []*pb.Attempt, fault string) {
 	}
 }
 
+func (l *ledger) isRunning(id wire.ID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, running := l.running[id]
+	return running
+}
+
 func (l *ledger) all() (attempts []*pb.Attempt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

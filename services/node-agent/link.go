@@ -57,7 +57,7 @@ func hangUp(conn *wire.Conn) {
 }
 
 func dialStarter(ctx context.Context, dir string) (*wire.Conn, error) {
-	socket := filepath.Join(dir, "starter.sock")
+	socket := filepath.Join(dir, wire.AgentSocket)
 	conn, err := unixsock.Dial(ctx, socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		conn, err = runStarter(ctx, dir, socket)

@@ -49,6 +49,7 @@ func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
 		bus.Serve(ctx, conn, api.Nodes, s.nodes),
 		bus.Serve(ctx, conn, api.Cluster, s.cluster),
 		s.serveForecasts(ctx),
+		s.relayVouched(ctx),
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),
 	); err != nil {
 		return err

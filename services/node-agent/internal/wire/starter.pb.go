@@ -33,7 +33,9 @@ type ToStarter struct {
 	// Attempts to kill at once, because the cluster has written them off.
 	Kill []*pb.Attempt `protobuf:"bytes,3,rep,name=kill" json:"kill,omitempty"`
 	// Ended attempts whose results are no longer needed.
-	Forget        []*pb.Attempt `protobuf:"bytes,4,rep,name=forget" json:"forget,omitempty"`
+	Forget []*pb.Attempt `protobuf:"bytes,4,rep,name=forget" json:"forget,omitempty"`
+	// The answer to a roll call.
+	Assembled     *pb.Attempt `protobuf:"bytes,5,opt,name=assembled" json:"assembled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -96,6 +98,13 @@ func (x *ToStarter) GetForget() []*pb.Attempt {
 	return nil
 }
 
+func (x *ToStarter) GetAssembled() *pb.Attempt {
+	if x != nil {
+		return x.Assembled
+	}
+	return nil
+}
+
 // The agent's settings that bear on jobs. See nodeagent.Config.
 type Settings struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
@@ -104,11 +113,12 @@ type Settings struct {
 	Commands             string                 `protobuf:"bytes,3,opt,name=commands" json:"commands,omitempty"`
 	EnforceDefaultMemory bool                   `protobuf:"varint,4,opt,name=enforce_default_memory,json=enforceDefaultMemory" json:"enforce_default_memory,omitempty"`
 	// The processors to bind jobs to, with those of one core side by side. Empty for no binding.
-	Cpus          []uint32 `protobuf:"varint,5,rep,packed,name=cpus" json:"cpus,omitempty"`
-	GpuDevices    []string `protobuf:"bytes,6,rep,name=gpu_devices,json=gpuDevices" json:"gpu_devices,omitempty"`
-	Prolog        string   `protobuf:"bytes,7,opt,name=prolog" json:"prolog,omitempty"`
-	Epilog        string   `protobuf:"bytes,8,opt,name=epilog" json:"epilog,omitempty"`
-	HookTimeoutMs int64    `protobuf:"varint,9,opt,name=hook_timeout_ms,json=hookTimeoutMs" json:"hook_timeout_ms,omitempty"`
+	Cpus            []uint32 `protobuf:"varint,5,rep,packed,name=cpus" json:"cpus,omitempty"`
+	GpuDevices      []string `protobuf:"bytes,6,rep,name=gpu_devices,json=gpuDevices" json:"gpu_devices,omitempty"`
+	Prolog          string   `protobuf:"bytes,7,opt,name=prolog" json:"prolog,omitempty"`
+	Epilog          string   `protobuf:"bytes,8,opt,name=epilog" json:"epilog,omitempty"`
+	HookTimeoutMs   int64    `protobuf:"varint,9,opt,name=hook_timeout_ms,json=hookTimeoutMs" json:"hook_timeout_ms,omitempty"`
+	ClientTimeoutMs int64    `protobuf:"varint,12,opt,name=client_timeout_ms,json=clientTimeoutMs" json:"client_timeout_ms,omitempty"`
 	// These two hold for the starter's whole life.
 	Cgroup        string `protobuf:"bytes,10,opt,name=cgroup" json:"cgroup,omitempty"`
 	TmpDir        string `protobuf:"bytes,11,opt,name=tmp_dir,json=tmpDir" json:"tmp_dir,omitempty"`
@@ -209,6 +219,13 @@ func (x *Settings) GetHookTimeoutMs() int64 {
 	return 0
 }
 
+func (x *Settings) GetClientTimeoutMs() int64 {
+	if x != nil {
+		return x.ClientTimeoutMs
+	}
+	return 0
+}
+
 func (x *Settings) GetCgroup() string {
 	if x != nil {
 		return x.Cgroup
@@ -226,9 +243,10 @@ func (x *Settings) GetTmpDir() string {
 type FromStarter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first message, and only the first.
-	Welcome       *Welcome `protobuf:"bytes,1,opt,name=welcome" json:"welcome,omitempty"`
-	Ended         []*Ended `protobuf:"bytes,2,rep,name=ended" json:"ended,omitempty"`
-	Fault         string   `protobuf:"bytes,3,opt,name=fault" json:"fault,omitempty"`
+	Welcome       *Welcome    `protobuf:"bytes,1,opt,name=welcome" json:"welcome,omitempty"`
+	Ended         []*Ended    `protobuf:"bytes,2,rep,name=ended" json:"ended,omitempty"`
+	Fault         string      `protobuf:"bytes,3,opt,name=fault" json:"fault,omitempty"`
+	RollCalls     []*RollCall `protobuf:"bytes,4,rep,name=roll_calls,json=rollCalls" json:"roll_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +302,180 @@ func (x *FromStarter) GetFault() string {
 	return ""
 }
 
+func (x *FromStarter) GetRollCalls() []*RollCall {
+	if x != nil {
+		return x.RollCalls
+	}
+	return nil
+}
+
+// The first node of a job starts nothing until the agent has heard that the others are ready.
+type RollCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       *pb.Attempt            `protobuf:"bytes,1,opt,name=attempt" json:"attempt,omitempty"`
+	User          string                 `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
+	Nodes         []string               `protobuf:"bytes,3,rep,name=nodes" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollCall) Reset() {
+	*x = RollCall{}
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollCall) ProtoMessage() {}
+
+func (x *RollCall) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollCall.ProtoReflect.Descriptor instead.
+func (*RollCall) Descriptor() ([]byte, []int) {
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RollCall) GetAttempt() *pb.Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *RollCall) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *RollCall) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// A user's call has a connection of its own, on a second socket.
+type Call struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  string                 `protobuf:"bytes,1,opt,name=user" json:"user,omitempty"`
+	// Without it, the question is whether the user has a job here.
+	Request       *pb.TasksRequest `protobuf:"bytes,2,opt,name=request" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Call) Reset() {
+	*x = Call{}
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Call) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Call) ProtoMessage() {}
+
+func (x *Call) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Call.ProtoReflect.Descriptor instead.
+func (*Call) Descriptor() ([]byte, []int) {
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Call) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Call) GetRequest() *pb.TasksRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+type Answer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Response      *pb.TasksResponse      `protobuf:"bytes,1,opt,name=response" json:"response,omitempty"`
+	Error         *pb.Error              `protobuf:"bytes,2,opt,name=error" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Answer) GetResponse() *pb.TasksResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+func (x *Answer) GetError() *pb.Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the starter cannot serve.
@@ -299,7 +491,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[3]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +503,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[3]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +516,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{3}
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Welcome) GetError() string {
@@ -373,7 +565,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[4]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +577,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[4]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +590,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{4}
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Ended) GetReport() *pb.Report {
@@ -432,7 +624,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[5]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +636,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[5]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +649,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{5}
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Entry) GetId() string {
@@ -513,7 +705,7 @@ type Premises struct {
 
 func (x *Premises) Reset() {
 	*x = Premises{}
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[6]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +717,7 @@ func (x *Premises) String() string {
 func (*Premises) ProtoMessage() {}
 
 func (x *Premises) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_starter_v1_starter_proto_msgTypes[6]
+	mi := &file_ballast_starter_v1_starter_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +730,7 @@ func (x *Premises) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Premises.ProtoReflect.Descriptor instead.
 func (*Premises) Descriptor() ([]byte, []int) {
-	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{6}
+	return file_ballast_starter_v1_starter_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Premises) GetScratch() string {
@@ -559,12 +751,13 @@ var File_ballast_starter_v1_starter_proto protoreflect.FileDescriptor
 
 const file_ballast_starter_v1_starter_proto_rawDesc = "" +
 	"\n" +
-	" ballast/starter/v1/starter.proto\x12\x12ballast.starter.v1\x1a\x15ballast/v1/node.proto\"\xc7\x01\n" +
+	" ballast/starter/v1/starter.proto\x12\x12ballast.starter.v1\x1a\x14ballast/v1/api.proto\x1a\x15ballast/v1/node.proto\x1a\x15ballast/v1/task.proto\"\xfa\x01\n" +
 	"\tToStarter\x128\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1c.ballast.starter.v1.SettingsR\bsettings\x12*\n" +
 	"\x06orders\x18\x02 \x01(\v2\x12.ballast.v1.OrdersR\x06orders\x12'\n" +
 	"\x04kill\x18\x03 \x03(\v2\x13.ballast.v1.AttemptR\x04kill\x12+\n" +
-	"\x06forget\x18\x04 \x03(\v2\x13.ballast.v1.AttemptR\x06forget\"\xc6\x02\n" +
+	"\x06forget\x18\x04 \x03(\v2\x13.ballast.v1.AttemptR\x06forget\x121\n" +
+	"\tassembled\x18\x05 \x01(\v2\x13.ballast.v1.AttemptR\tassembled\"\xf2\x02\n" +
 	"\bSettings\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06socket\x18\x02 \x01(\tR\x06socket\x12\x1a\n" +
@@ -575,14 +768,27 @@ const file_ballast_starter_v1_starter_proto_rawDesc = "" +
 	"gpuDevices\x12\x16\n" +
 	"\x06prolog\x18\a \x01(\tR\x06prolog\x12\x16\n" +
 	"\x06epilog\x18\b \x01(\tR\x06epilog\x12&\n" +
-	"\x0fhook_timeout_ms\x18\t \x01(\x03R\rhookTimeoutMs\x12\x16\n" +
+	"\x0fhook_timeout_ms\x18\t \x01(\x03R\rhookTimeoutMs\x12*\n" +
+	"\x11client_timeout_ms\x18\f \x01(\x03R\x0fclientTimeoutMs\x12\x16\n" +
 	"\x06cgroup\x18\n" +
 	" \x01(\tR\x06cgroup\x12\x17\n" +
-	"\atmp_dir\x18\v \x01(\tR\x06tmpDir\"\x8b\x01\n" +
+	"\atmp_dir\x18\v \x01(\tR\x06tmpDir\"\xc8\x01\n" +
 	"\vFromStarter\x125\n" +
 	"\awelcome\x18\x01 \x01(\v2\x1b.ballast.starter.v1.WelcomeR\awelcome\x12/\n" +
 	"\x05ended\x18\x02 \x03(\v2\x19.ballast.starter.v1.EndedR\x05ended\x12\x14\n" +
-	"\x05fault\x18\x03 \x01(\tR\x05fault\"\xa4\x01\n" +
+	"\x05fault\x18\x03 \x01(\tR\x05fault\x12;\n" +
+	"\n" +
+	"roll_calls\x18\x04 \x03(\v2\x1c.ballast.starter.v1.RollCallR\trollCalls\"c\n" +
+	"\bRollCall\x12-\n" +
+	"\aattempt\x18\x01 \x01(\v2\x13.ballast.v1.AttemptR\aattempt\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
+	"\x05nodes\x18\x03 \x03(\tR\x05nodes\"N\n" +
+	"\x04Call\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x122\n" +
+	"\arequest\x18\x02 \x01(\v2\x18.ballast.v1.TasksRequestR\arequest\"h\n" +
+	"\x06Answer\x125\n" +
+	"\bresponse\x18\x01 \x01(\v2\x19.ballast.v1.TasksResponseR\bresponse\x12'\n" +
+	"\x05error\x18\x02 \x01(\v2\x11.ballast.v1.ErrorR\x05error\"\xa4\x01\n" +
 	"\aWelcome\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
@@ -615,37 +821,49 @@ func file_ballast_starter_v1_starter_proto_rawDescGZIP() []byte {
 	return file_ballast_starter_v1_starter_proto_rawDescData
 }
 
-var file_ballast_starter_v1_starter_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_ballast_starter_v1_starter_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_ballast_starter_v1_starter_proto_goTypes = []any{
-	(*ToStarter)(nil),   // 0: ballast.starter.v1.ToStarter
-	(*Settings)(nil),    // 1: ballast.starter.v1.Settings
-	(*FromStarter)(nil), // 2: ballast.starter.v1.FromStarter
-	(*Welcome)(nil),     // 3: ballast.starter.v1.Welcome
-	(*Ended)(nil),       // 4: ballast.starter.v1.Ended
-	(*Entry)(nil),       // 5: ballast.starter.v1.Entry
-	(*Premises)(nil),    // 6: ballast.starter.v1.Premises
-	(*pb.Orders)(nil),   // 7: ballast.v1.Orders
-	(*pb.Attempt)(nil),  // 8: ballast.v1.Attempt
-	(*pb.Report)(nil),   // 9: ballast.v1.Report
+	(*ToStarter)(nil),        // 0: ballast.starter.v1.ToStarter
+	(*Settings)(nil),         // 1: ballast.starter.v1.Settings
+	(*FromStarter)(nil),      // 2: ballast.starter.v1.FromStarter
+	(*RollCall)(nil),         // 3: ballast.starter.v1.RollCall
+	(*Call)(nil),             // 4: ballast.starter.v1.Call
+	(*Answer)(nil),           // 5: ballast.starter.v1.Answer
+	(*Welcome)(nil),          // 6: ballast.starter.v1.Welcome
+	(*Ended)(nil),            // 7: ballast.starter.v1.Ended
+	(*Entry)(nil),            // 8: ballast.starter.v1.Entry
+	(*Premises)(nil),         // 9: ballast.starter.v1.Premises
+	(*pb.Orders)(nil),        // 10: ballast.v1.Orders
+	(*pb.Attempt)(nil),       // 11: ballast.v1.Attempt
+	(*pb.TasksRequest)(nil),  // 12: ballast.v1.TasksRequest
+	(*pb.TasksResponse)(nil), // 13: ballast.v1.TasksResponse
+	(*pb.Error)(nil),         // 14: ballast.v1.Error
+	(*pb.Report)(nil),        // 15: ballast.v1.Report
 }
 var file_ballast_starter_v1_starter_proto_depIdxs = []int32{
 	1,  // 0: ballast.starter.v1.ToStarter.settings:type_name -> ballast.starter.v1.Settings
-	7,  // 1: ballast.starter.v1.ToStarter.orders:type_name -> ballast.v1.Orders
-	8,  // 2: ballast.starter.v1.ToStarter.kill:type_name -> ballast.v1.Attempt
-	8,  // 3: ballast.starter.v1.ToStarter.forget:type_name -> ballast.v1.Attempt
-	3,  // 4: ballast.starter.v1.FromStarter.welcome:type_name -> ballast.starter.v1.Welcome
-	4,  // 5: ballast.starter.v1.FromStarter.ended:type_name -> ballast.starter.v1.Ended
-	8,  // 6: ballast.starter.v1.Welcome.running:type_name -> ballast.v1.Attempt
-	9,  // 7: ballast.starter.v1.Ended.report:type_name -> ballast.v1.Report
-	8,  // 8: ballast.starter.v1.Entry.accepted:type_name -> ballast.v1.Attempt
-	4,  // 9: ballast.starter.v1.Entry.ended:type_name -> ballast.starter.v1.Ended
-	8,  // 10: ballast.starter.v1.Entry.forgotten:type_name -> ballast.v1.Attempt
-	6,  // 11: ballast.starter.v1.Entry.premises:type_name -> ballast.starter.v1.Premises
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	10, // 1: ballast.starter.v1.ToStarter.orders:type_name -> ballast.v1.Orders
+	11, // 2: ballast.starter.v1.ToStarter.kill:type_name -> ballast.v1.Attempt
+	11, // 3: ballast.starter.v1.ToStarter.forget:type_name -> ballast.v1.Attempt
+	11, // 4: ballast.starter.v1.ToStarter.assembled:type_name -> ballast.v1.Attempt
+	6,  // 5: ballast.starter.v1.FromStarter.welcome:type_name -> ballast.starter.v1.Welcome
+	7,  // 6: ballast.starter.v1.FromStarter.ended:type_name -> ballast.starter.v1.Ended
+	3,  // 7: ballast.starter.v1.FromStarter.roll_calls:type_name -> ballast.starter.v1.RollCall
+	11, // 8: ballast.starter.v1.RollCall.attempt:type_name -> ballast.v1.Attempt
+	12, // 9: ballast.starter.v1.Call.request:type_name -> ballast.v1.TasksRequest
+	13, // 10: ballast.starter.v1.Answer.response:type_name -> ballast.v1.TasksResponse
+	14, // 11: ballast.starter.v1.Answer.error:type_name -> ballast.v1.Error
+	11, // 12: ballast.starter.v1.Welcome.running:type_name -> ballast.v1.Attempt
+	15, // 13: ballast.starter.v1.Ended.report:type_name -> ballast.v1.Report
+	11, // 14: ballast.starter.v1.Entry.accepted:type_name -> ballast.v1.Attempt
+	7,  // 15: ballast.starter.v1.Entry.ended:type_name -> ballast.starter.v1.Ended
+	11, // 16: ballast.starter.v1.Entry.forgotten:type_name -> ballast.v1.Attempt
+	9,  // 17: ballast.starter.v1.Entry.premises:type_name -> ballast.starter.v1.Premises
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_ballast_starter_v1_starter_proto_init() }
@@ -659,7 +877,7 @@ func file_ballast_starter_v1_starter_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_starter_v1_starter_proto_rawDesc), len(file_ballast_starter_v1_starter_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

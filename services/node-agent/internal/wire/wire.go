@@ -15,6 +15,12 @@ import (
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
+// The starter's sockets, in the node's directory: for its agent, and for users' calls.
+const (
+	AgentSocket = "starter.sock"
+	CallSocket  = "calls.sock"
+)
+
 // ID names an attempt.
 type ID struct {
 	Job           uint64
@@ -39,7 +45,7 @@ type Conn struct {
 }
 
 // NewConn wraps a connection.
-func NewConn(conn *net.UnixConn) *Conn { return &Conn{conn, bufio.NewReaderSize(conn, 64<<10)} }
+func NewConn(conn *net.UnixConn) *Conn { return &Conn{conn, bufio.NewReaderSize(conn, 8<<10)} }
 
 // Send is safe for concurrent use, since a message is one write.
 func (c *Conn) Send(message proto.Message) error {
