@@ -7,13 +7,19 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // MaxPayload is the message size that the bus must allow: a request, with room to wrap it in an event.
 const MaxPayload = 8 << 20
 
 // Conn is one service's connection to the bus.
-type Conn struct{ *nats.Conn }
+type Conn struct {
+	*nats.Conn
+	JS jetstream.JetStream
+
+	replicas int
+}
 
 // Connect joins the bus, and rejoins it for as long as it takes whenever it is lost.
 func Connect(url, service string, options ...nats.Option) (*Conn, error) {
@@ -37,5 +43,6 @@ func Connect(url, service string, options ...nats.Option) (*Conn, error) {
 		conn.Close()
 		return nil, fmt.Errorf("the bus allows messages of %d bytes: set max_payload to %d or more", allowed, MaxPayload)
 	}
-	return &Conn{conn}, nil
+	js, err := jetstream.New(conn)
+	return &Conn{Conn: conn, JS: js, replicas: 1}, err
 }

@@ -46,6 +46,7 @@ func checkFormat(what string, format uint32) error {
 
 // Log is a handle on the job log.
 type Log struct {
+	conn      *bus.Conn
 	js        jetstream.JetStream
 	stream    jetstream.Stream
 	snapshots jetstream.ObjectStore
@@ -53,27 +54,18 @@ type Log struct {
 
 // Open finds the log, creating it on a new bus.
 func Open(ctx context.Context, conn *bus.Conn) (*Log, error) {
-	js, err := jetstream.New(conn.Conn)
-	if err != nil {
-		return nil, err
-	}
-	l := &Log{js: js}
-	if l.stream, err = js.Stream(ctx, streamName); errors.Is(err, jetstream.ErrStreamNotFound) {
-		l.stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: streamName, Subjects: []string{string(bus.Log)}, Storage: jetstream.FileStorage,
-			Discard: jetstream.DiscardNew, DenyDelete: true,
-		})
-	}
+	stream, err := conn.Stream(ctx, jetstream.StreamConfig{
+		Name: streamName, Subjects: []string{string(bus.Log)}, Storage: jetstream.FileStorage,
+		Discard: jetstream.DiscardNew, DenyDelete: true,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the job log: %w", err)
 	}
-	if l.snapshots, err = js.ObjectStore(ctx, snapshotBucket); errors.Is(err, jetstream.ErrBucketNotFound) {
-		l.snapshots, err = js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: snapshotBucket})
-	}
+	snapshots, err := conn.ObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: snapshotBucket})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the snapshots: %w", err)
 	}
-	return l, nil
+	return &Log{conn: conn, js: conn.JS, stream: stream, snapshots: snapshots}, nil
 }
 
 // End returns the position of the last message, and the bytes that the log holds.

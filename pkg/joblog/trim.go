@@ -16,10 +16,7 @@ const (
 
 // SetAccounted says that accounting has committed everything up to a position, which may then be trimmed.
 func (l *Log) SetAccounted(ctx context.Context, at Position) error {
-	positions, err := l.js.KeyValue(ctx, positionBucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		positions, err = l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: positionBucket})
-	}
+	positions, err := l.conn.KeyValue(ctx, jetstream.KeyValueConfig{Bucket: positionBucket})
 	if err == nil {
 		_, err = positions.PutString(ctx, accountedKey, strconv.FormatUint(uint64(at), 10))
 	}

@@ -4,7 +4,6 @@ package standings
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 
@@ -22,15 +21,7 @@ const (
 )
 
 func bucket(ctx context.Context, conn *bus.Conn) (jetstream.KeyValue, error) {
-	js, err := jetstream.New(conn.Conn)
-	if err != nil {
-		return nil, err
-	}
-	found, err := js.KeyValue(ctx, bucketName)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName})
-	}
-	return found, err
+	return conn.KeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketName})
 }
 
 // Publish replaces the standings.
