@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ func busCommand() *cobra.Command {
 		Use: "bus", Short: "Run only the embedded bus, for services started one by one on this machine", Args: cobra.NoArgs,
 		RunE: untilSignalled(func(ctx context.Context) error {
 			return withBus(ctx, &dir, func(server *embedded.Server) error {
-				fmt.Printf("ready bus=nats://%s\n", server.URL.Host)
+				announce("bus=nats://%s", server.URL.Host)
 				<-ctx.Done()
 				return nil
 			})

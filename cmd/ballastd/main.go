@@ -13,6 +13,7 @@ import (
 	"github.com/kelseyhightower/envconfig"
 	"github.com/spf13/cobra"
 
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/pkg/version"
 )
 
@@ -41,7 +42,7 @@ func startLogging() error {
 	logging, err := settings[struct {
 		LogLevel slog.Level `split_words:"true"`
 	}]()
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: logging.LogLevel})))
+	slog.SetDefault(slog.New(telemetry.LogHandler{Handler: slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: logging.LogLevel})}))
 	return err
 }
 
@@ -51,7 +52,7 @@ func untilSignalled(run func(ctx context.Context) error) func(*cobra.Command, []
 		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
 		defer stop()
 		context.AfterFunc(ctx, stop)
-		if err := run(ctx); ctx.Err() == nil {
+		if err := monitored(ctx, command.Name(), run); ctx.Err() == nil {
 			return err
 		}
 		return nil

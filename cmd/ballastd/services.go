@@ -58,10 +58,11 @@ func serviceCommand(dir *place, name, short string, run runner) *cobra.Command {
 				return err
 			}
 			defer conn.Close()
+			readyWhileConnected(conn)
 			if err := dir.create(); err != nil {
 				return err
 			}
-			return run(ctx, conn, sync.OnceFunc(func() { fmt.Println("ready", name) }))
+			return run(ctx, conn, sync.OnceFunc(func() { announce("%s", name) }))
 		}),
 	}
 	dir.addFlag(command)

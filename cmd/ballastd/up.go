@@ -97,7 +97,7 @@ func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
 	accountingReady()
 	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
 	if ctx.Err() == nil {
-		fmt.Printf("ready socket=%s bus=nats://%s\n", up.dir.socket(), up.server.URL.Host)
+		announce("socket=%s bus=nats://%s", up.dir.socket(), up.server.URL.Host)
 	}
 	return nil
 }

@@ -5,11 +5,16 @@ import (
 	"log/slog"
 
 	"github.com/nats-io/nats.go"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 )
+
+var refusals = telemetry.Counter("ballast.refusals", "Calls answered with an error")
 
 // Caller is the sender of a message, to be answered now or later.
 type Caller struct {
@@ -18,6 +23,7 @@ type Caller struct {
 	conn        *Conn
 	inbox       string
 	contentType string
+	traceparent string
 }
 
 // Answer sends the response or, if err is set, the error. A caller that hears nothing asks again,
@@ -49,7 +55,7 @@ func (c Caller) Answer(response proto.Message, err error) {
 // Of the listeners that name the same group, one gets each message; with no group, all do.
 func Listen[M proto.Message](ctx context.Context, c *Conn, subject Subject, group string, handle func(Caller, M)) error {
 	subscription, err := c.QueueSubscribe(string(subject), group, func(msg *nats.Msg) {
-		caller := Caller{Subject: Subject(msg.Subject), conn: c, inbox: msg.Reply, contentType: msg.Header.Get(ContentType)}
+		caller := Caller{Subject: Subject(msg.Subject), conn: c, inbox: msg.Reply, contentType: msg.Header.Get(ContentType), traceparent: msg.Header.Get(telemetry.Header)}
 		message := api.New[M]()
 		if err := api.Unmarshal(caller.contentType, msg.Data, message); err != nil {
 			caller.Answer(nil, pb.Invalid.Errorf("the request is not a %s: %v", proto.MessageName(message).Name(), err))
@@ -70,10 +76,16 @@ func Serve[Request, Response proto.Message](ctx context.Context, c *Conn, method
 	handle func(ctx context.Context, user string, request Request) (Response, error),
 ) error {
 	return Listen(ctx, c, API(Any, method.Name), method.Name, func(caller Caller, request Request) {
-		if user := caller.Subject.Owner(); user == "" {
+		user := caller.Subject.Owner()
+		if user == "" {
 			caller.Answer(nil, pb.Denied.Errorf("subject %s names no user", caller.Subject))
-		} else {
-			go func() { caller.Answer(handle(ctx, user, request)) }()
+			return
 		}
+		go func() {
+			response, err := handle(telemetry.Under(ctx, caller.traceparent), user, request)
+			if caller.Answer(response, err); err != nil {
+				refusals.Add(ctx, 1, metric.WithAttributes(attribute.String("method", method.Name), attribute.String("code", telemetry.Word(pb.AsError(err).GetCode()))))
+			}
+		}()
 	})
 }

@@ -12,8 +12,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"google.golang.org/protobuf/proto"
 
@@ -68,7 +70,7 @@ func Call[Request, Response proto.Message](ctx context.Context, c *Client, metho
 	var failingSince time.Time
 	patience := restartPatience
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err = c.post(ctx, method.Name, body, response)
+		err = c.post(ctx, method.Name, traceparentOf(request), body, response)
 		wire, answered := errors.AsType[*pb.Error](err)
 		switch {
 		case err == nil || ctx.Err() != nil || answered && wire.GetCode() != pb.Unavailable:
@@ -91,6 +93,15 @@ func Call[Request, Response proto.Message](ctx context.Context, c *Client, metho
 	}
 }
 
+// traceparentOf repeats a job's trace context in a header for the gateway, which reads no body.
+func traceparentOf(request proto.Message) string {
+	submit, _ := request.(*pb.SubmitRequest)
+	if traceparent := submit.GetJob().GetTraceparent(); !strings.ContainsFunc(traceparent, unicode.IsControl) {
+		return traceparent
+	}
+	return ""
+}
+
 func (c *Client) unreachable(cause error) error {
 	if path, ok := errors.AsType[*fs.PathError](cause); ok {
 		cause = path.Err
@@ -98,7 +109,7 @@ func (c *Client) unreachable(cause error) error {
 	return pb.Unavailable.Errorf("no cluster answers at %s (%v): start one with `ballastd up`, or set BALLAST_SOCKET to its socket", c.Socket, cause)
 }
 
-func (c *Client) post(ctx context.Context, method string, body []byte, response proto.Message) error {
+func (c *Client) post(ctx context.Context, method, traceparent string, body []byte, response proto.Message) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://ballast"+api.PathPrefix+method, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -107,6 +118,9 @@ func (c *Client) post(ctx context.Context, method string, body []byte, response 
 		return api.TooLarge()
 	}
 	request.Header.Set("Content-Type", api.Protobuf)
+	if traceparent != "" {
+		request.Header.Set("Traceparent", traceparent)
+	}
 	answer, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return err

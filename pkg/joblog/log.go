@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 )
 
 // Format is the version of the log's messages and snapshots that this build writes.
@@ -107,6 +111,9 @@ func (l *Log) Read(ctx context.Context, after Position, handle func(Position, *p
 		return err
 	}
 	defer messages.Stop()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	handled := l.observeLag(ctx, after)
 	for {
 		msg, err := messages.Next(jetstream.NextContext(ctx))
 		if err != nil {
@@ -129,5 +136,21 @@ func (l *Log) Read(ctx context.Context, after Position, handle func(Position, *p
 		if err := handle(after, batch); err != nil {
 			return err
 		}
+		handled.Store(uint64(after))
 	}
+}
+
+// observeLag offers, until ctx ends, how far a reader is from the log's end. The reader keeps the result current.
+func (l *Log) observeLag(ctx context.Context, from Position) (handled *atomic.Uint64) {
+	handled = new(atomic.Uint64)
+	handled.Store(uint64(from))
+	telemetry.Gauge(ctx, "ballast.log.lag", "Messages of the job log that a service has yet to read", func(ctx context.Context, report telemetry.Report) error {
+		at := handled.Load()
+		end, _, err := l.End(ctx)
+		if err == nil {
+			report(int64(end)-int64(at), metric.WithAttributes(attribute.String("reader", l.js.Conn().Opts.Name)))
+		}
+		return err
+	})
+	return handled
 }

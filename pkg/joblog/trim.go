@@ -50,3 +50,10 @@ func (l *Log) Trim(ctx context.Context, snapshot Position) error {
 	}
 	return l.stream.Purge(ctx, jetstream.WithPurgeSequence(uint64(keepFrom)))
 }
+
+// Unaccounted is how many messages accounting has yet to commit.
+func (l *Log) Unaccounted(ctx context.Context) (Position, error) {
+	accounted, err := l.accounted(ctx)
+	end, _, endErr := l.End(ctx)
+	return max(end, accounted) - accounted, errors.Join(err, endErr)
+}

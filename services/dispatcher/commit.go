@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/rules"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 )
 
 // messageBytes is the size at which a commit is cut into another message of the log.
@@ -34,6 +36,7 @@ type commit struct {
 	// it could make an agent forget a result or kill a job; the append is what finds that out.
 	confirm  bool
 	snapshot *snapshot
+	spans    []telemetry.Span
 }
 
 // seal closes the gathering commit. The state is now what the log will say once that is appended.
@@ -57,15 +60,17 @@ func (t *term) commitEach(ctx context.Context, commits <-chan commit, idle chan<
 
 func (t *term) carryOut(ctx context.Context, c commit) error {
 	for events := c.Events; len(events) > 0 || c.confirm; c.confirm = false {
-		count := fitInMessage(events)
+		count, began := fitInMessage(events), time.Now()
 		size, err := t.log.Append(ctx, joblog.Position(t.durable.Load()), events[:count])
 		if err != nil {
 			return fmt.Errorf("appending to the job log: %w", err)
 		}
+		appends.Record(ctx, time.Since(began).Seconds())
 		t.durable.Add(1)
 		t.snapshots.grown.Add(int64(size))
 		events = events[count:]
 	}
+	defer recordSpans(c.spans, time.Now()) // last: nobody waits for these
 	for _, orders := range c.Orders {
 		if err := t.conn.Send(bus.Node(bus.Name(orders.Node), bus.Orders), orders.Orders); err != nil {
 			slog.Warn("orders were not sent; the node will ask again", "node", orders.Node, "error", err)

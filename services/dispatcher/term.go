@@ -65,6 +65,7 @@ func lead(ctx context.Context, conn *bus.Conn, log *joblog.Log, config Config, r
 	t.durable.Store(uint64(at))
 	t.snapshots.log, t.snapshots.leastBytes = log, config.SnapshotBytes
 	t.snapshots.grown.Store(int64(logBytes))
+	loaded.Observe(newWitness(t))
 	t.rules = rules.TakeOver(loaded, rules.Settings{
 		NodeTimeout: duration(config.NodeTimeout), MaxLiveSteps: config.MaxLiveSteps,
 		KeepEnded: duration(config.KeepEnded), KeepEndedSteps: config.KeepEndedSteps,

@@ -15,10 +15,12 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/pkg/unixsock"
 	"github.com/ballast-sched/ballast/pkg/users"
 )
@@ -67,10 +69,16 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 }
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, user *users.User) {
+	ctx, method := r.Context(), strings.TrimPrefix(r.URL.EscapedPath(), api.PathPrefix)
+	if method == api.Submit.Name { // only jobs have traces
+		var span trace.Span
+		ctx, span = telemetry.Gateway.Start(telemetry.Under(ctx, r.Header.Get(telemetry.Header)), "submit", trace.WithSpanKind(trace.SpanKindServer))
+		defer span.End()
+	}
 	body, err := readBody(w, r)
 	var code pb.ErrorCode
 	if err == nil {
-		body, code, err = g.exchange(r.Context(), user, strings.TrimPrefix(r.URL.EscapedPath(), api.PathPrefix), contentType(r), body)
+		body, code, err = g.exchange(ctx, user, method, contentType(r), body)
 	}
 	switch {
 	case err != nil:
@@ -101,7 +109,11 @@ func (g *gateway) exchange(ctx context.Context, user *users.User, method, conten
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	answer, err := g.conn.Exchange(ctx, &nats.Msg{Subject: string(subject), Data: body, Header: nats.Header{bus.ContentType: {contentType}}})
+	header := nats.Header{bus.ContentType: {contentType}}
+	if traceparent := telemetry.Traceparent(ctx); traceparent != "" {
+		header.Set(telemetry.Header, traceparent)
+	}
+	answer, err := g.conn.Exchange(ctx, &nats.Msg{Subject: string(subject), Data: body, Header: header})
 	if err != nil {
 		return nil, 0, err
 	}

@@ -71,7 +71,9 @@ func (s *shard) schedule(ctx context.Context, domain string) error {
 		var plan matcher.Plan
 		changed := s.withMatcher(func(m *matcher.Matcher, cluster *state.State) {
 			s.news.tell(m)
-			plan = m.Plan(max(state.At(time.Now()), cluster.Now))
+			began := time.Now()
+			plan = m.Plan(max(state.At(began), cluster.Now))
+			s.recordPass(ctx, cluster, began, plan.Proposals)
 			s.answerPending(m, cluster)
 		})
 		var wake <-chan time.Time
@@ -98,6 +100,8 @@ func (s *shard) propose(ctx context.Context, proposals []*pb.Proposal) (progress
 		slog.Debug("proposals were not answered", "domain", s.domain, "error", err)
 		return false
 	}
+	proposalsMade.Add(ctx, int64(len(proposals)), s.label())
+	proposalsLost.Add(ctx, int64(result.GetRefused()), s.label())
 	slog.Debug("proposed", "domain", s.domain, "proposals", len(proposals), "refused", result.GetRefused())
 	return int(result.GetRefused()) < len(proposals)
 }

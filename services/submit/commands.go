@@ -2,6 +2,11 @@ package submit
 
 import (
 	"context"
+	"log/slog"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/ballast-sched/ballast/pkg/admission"
 	"github.com/ballast-sched/ballast/pkg/bus"
@@ -9,11 +14,35 @@ import (
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 	"github.com/ballast-sched/ballast/pkg/submitfilter"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 )
 
 const maxKeyBytes = 256
 
+// submit opens the span that the rest of the job's trace hangs from, and stores it with the job.
 func (s *service) submit(ctx context.Context, user string, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	own := telemetry.Under(ctx, request.GetJob().GetTraceparent())
+	// The job's own context wins, unless the call continues the same trace.
+	if trace.SpanContextFromContext(own).TraceID() != trace.SpanContextFromContext(ctx).TraceID() {
+		ctx = own
+	}
+	ctx, span := telemetry.Submit.Start(ctx, "admit")
+	defer span.End()
+	if request.GetJob() != nil {
+		request.Job.Traceparent = telemetry.Traceparent(ctx)
+	}
+	response, err := s.queue(ctx, user, request)
+	if err != nil {
+		span.SetStatus(codes.Error, err.Error())
+		slog.DebugContext(ctx, "refused a job", "user", user, "cause", err)
+		return nil, err
+	}
+	span.SetAttributes(telemetry.JobID(state.JobID(response.GetJob())), attribute.String("user.name", user), attribute.Int("ballast.steps", int(response.GetSteps())))
+	slog.DebugContext(ctx, "admitted a job", "job", response.GetJob(), "user", user)
+	return response, nil
+}
+
+func (s *service) queue(ctx context.Context, user string, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	if len(request.GetIdempotencyKey()) > maxKeyBytes {
 		return nil, pb.OverLimit.Errorf("an idempotency key can have %d bytes at most", maxKeyBytes)
 	}

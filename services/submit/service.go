@@ -14,6 +14,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/pkg/users"
 )
 
@@ -53,6 +54,10 @@ func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),
 	); err != nil {
 		return err
+	}
+	s.observe(ctx, log)
+	if telemetry.Tracing() {
+		go s.traceWaits(ctx)
 	}
 	ready()
 	return s.replica.Follow(ctx)
