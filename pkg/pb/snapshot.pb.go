@@ -514,6 +514,7 @@ type SnapshotRun struct {
 	SuspendedMs    int64                  `protobuf:"varint,7,opt,name=suspended_ms,json=suspendedMs" json:"suspended_ms,omitempty"`
 	SuspendedForMs int64                  `protobuf:"varint,8,opt,name=suspended_for_ms,json=suspendedForMs" json:"suspended_for_ms,omitempty"`
 	SuspendedBy    *StepRef               `protobuf:"bytes,9,opt,name=suspended_by,json=suspendedBy" json:"suspended_by,omitempty"`
+	ConcludedMs    int64                  `protobuf:"varint,10,opt,name=concluded_ms,json=concludedMs" json:"concluded_ms,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -611,6 +612,13 @@ func (x *SnapshotRun) GetSuspendedBy() *StepRef {
 	return nil
 }
 
+func (x *SnapshotRun) GetConcludedMs() int64 {
+	if x != nil {
+		return x.ConcludedMs
+	}
+	return 0
+}
+
 var File_ballast_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_ballast_v1_snapshot_proto_rawDesc = "" +
@@ -664,7 +672,7 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\x03run\x18\t \x01(\v2\x17.ballast.v1.SnapshotRunR\x03run\x12*\n" +
 	"\x06result\x18\n" +
 	" \x01(\v2\x12.ballast.v1.ResultR\x06result\x12\x19\n" +
-	"\bended_ms\x18\v \x01(\x03R\aendedMs\"\xf4\x02\n" +
+	"\bended_ms\x18\v \x01(\x03R\aendedMs\"\x97\x03\n" +
 	"\vSnapshotRun\x12-\n" +
 	"\x05start\x18\x01 \x01(\v2\x17.ballast.v1.StepStartedR\x05start\x12\x1d\n" +
 	"\n" +
@@ -677,7 +685,9 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"stoppingMs\x12!\n" +
 	"\fsuspended_ms\x18\a \x01(\x03R\vsuspendedMs\x12(\n" +
 	"\x10suspended_for_ms\x18\b \x01(\x03R\x0esuspendedForMs\x126\n" +
-	"\fsuspended_by\x18\t \x01(\v2\x13.ballast.v1.StepRefR\vsuspendedByB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\fsuspended_by\x18\t \x01(\v2\x13.ballast.v1.StepRefR\vsuspendedBy\x12!\n" +
+	"\fconcluded_ms\x18\n" +
+	" \x01(\x03R\vconcludedMsB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_snapshot_proto_rawDescOnce sync.Once

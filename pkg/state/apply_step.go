@@ -96,6 +96,7 @@ func (s *State) end(step *Step, fact *pb.StepEnded) error {
 	}
 	if step.Phase.Active() {
 		s.release(step)
+		step.Run.Concluded = s.Now
 		ran := step.Ended.Sub(step.Run.Started) - step.Run.SuspendedFor
 		step.Job.User.LastRuns = [2]Duration{max(ran, 1), step.Job.User.LastRuns[0]}
 	}

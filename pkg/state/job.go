@@ -165,6 +165,8 @@ type Run struct {
 	// SuspendedFor is the length of the earlier suspensions.
 	SuspendedFor Duration
 	SuspendedBy  StepID
+	// Concluded is when the step's end was recorded, which may be well after it ended.
+	Concluded Time
 }
 
 // Part is a run's share of one node.

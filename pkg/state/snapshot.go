@@ -75,7 +75,7 @@ func saveStep(step *Step, submitted *pb.StepSpec) *pb.SnapshotStep {
 	if run := step.Run; run != nil {
 		saved.Run = &pb.SnapshotRun{
 			Start: run.Start, StartedMs: int64(run.Started), Result: run.Result, Stop: run.Stop, StoppingMs: int64(run.Stopping),
-			SuspendedMs: int64(run.Suspended), SuspendedForMs: int64(run.SuspendedFor),
+			SuspendedMs: int64(run.Suspended), SuspendedForMs: int64(run.SuspendedFor), ConcludedMs: int64(run.Concluded),
 		}
 		if run.Suspended != 0 {
 			saved.Run.SuspendedBy = run.SuspendedBy.Ref()
@@ -168,7 +168,7 @@ func (s *State) restoreRun(step *Step, saved *pb.SnapshotRun, phase Phase) error
 		return err
 	}
 	run := step.Run
-	run.Started, run.Result = Time(saved.GetStartedMs()), saved.GetResult()
+	run.Started, run.Concluded, run.Result = Time(saved.GetStartedMs()), Time(saved.GetConcludedMs()), saved.GetResult()
 	run.Stop, run.Stopping = saved.GetStop(), Time(saved.GetStoppingMs())
 	run.SuspendedFor, run.SuspendedBy = Duration(saved.GetSuspendedForMs()), StepIDOf(saved.GetSuspendedBy())
 	if saved.GetSuspendedMs() != 0 {
