@@ -90,7 +90,7 @@ func (r *Report) Notes() []string {
 	runsOf := map[string][]string{}
 	for _, run := range r.Runs {
 		for _, cause := range slices.Sorted(maps.Keys(run.Dropped)) {
-			note := fmt.Sprintf("%s left out, each because %s", english.Plural(run.Dropped[cause], "job", ""), cause)
+			note := fmt.Sprintf("Left out %s: %s", english.Plural(run.Dropped[cause], "job", ""), cause)
 			runsOf[note] = append(runsOf[note], run.Name)
 			notes = append(notes, note)
 		}

@@ -103,7 +103,7 @@ func (o outlook) headline() string {
 	text := "is " + cli.State(o.Step)
 	switch {
 	case o.waits():
-		text = "waits"
+		text = "has not started"
 	case o.GetState() == pb.StepState_STEP_STATE_ENDED:
 		text = "has ended as " + cli.State(o.Step)
 	}
