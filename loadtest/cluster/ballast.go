@@ -38,6 +38,7 @@ func (c *Cluster) startBallast(ctx context.Context, options Options) error {
 	daemon := exec.Command(filepath.Join(bin, "ballastd"), append([]string{
 		"up", "--dir", c.Dir, "--nodes", strconv.Itoa(options.Nodes), "--cpus", strconv.Itoa(options.CPUs),
 	}, options.Args...)...)
+	daemon.Env = append(os.Environ(), options.Env...)
 	// In a group of its own, it is still there to cancel its jobs after an interrupt.
 	daemon.Stderr, daemon.SysProcAttr = log, &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := daemon.StdoutPipe()

@@ -36,6 +36,8 @@ type Options struct {
 	Nodes, CPUs int
 	// Args are added to `ballastd up`, or to the start command of the peer's script in peers/.
 	Args []string
+	// Env is added to the environment of ballastd.
+	Env []string
 	// Bin holds Ballast's commands. Default: bin.
 	Bin string
 	// Parent is where the cluster's directory is made.

@@ -201,7 +201,7 @@ func TestAdvice(t *testing.T) {
 func TestAdviceAndWindowsKeepWithinLimits(t *testing.T) {
 	l := newLive(t, "[limits.each_user]\ncpus = 6\ncpu_run_minutes = 600\n", 2, 4, 1)
 	l.submit("total_tasks:2 wall_limit_s:3600")
-	if got := l.windows(""); len(got) != 1 || got[0].GetTasks() != 4 {
+	if got := l.windows(""); len(got) != 1 || got[0].GetTasks() != 4 || got[0].GetLengthS() != 7200 {
 		t.Errorf("windows: %v", got)
 	}
 	want := []string{"with a wall limit of 4:00:00 or less", "with at most 1 task"}

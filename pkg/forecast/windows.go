@@ -16,6 +16,9 @@ import (
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
+// yearS is the wall limit with which a window that has no end is tried.
+const yearS = 365 * 24 * 3600
+
 // Windows lists how many tasks a user could start now, and for how long, by domain and widest first.
 // The task is an admitted request for one. While ctx lasts, each window is tried, which brings in the user's limits.
 func (s *Scene) Windows(ctx context.Context, user string, task *pb.Request) ([]*pb.Window, error) {
@@ -94,16 +97,25 @@ func tasksIn(gap matcher.Gap, task *pb.Request) uint32 {
 
 // narrow cuts a window down to what a job of the user's is seen to get, and says whether anything is left.
 func (s *Scene) narrow(ctx context.Context, user string, task *pb.Request, window *pb.Window) bool {
-	starts := func(tasks int64) bool {
+	starts := func(tasks, seconds int64) bool {
+		if ctx.Err() != nil {
+			return false
+		}
 		request := proto.CloneOf(task)
-		request.TotalTasks, request.WallLimitS = uint32(tasks), cmp.Or(window.GetLengthS(), task.GetWallLimitS())
+		request.TotalTasks, request.WallLimitS = uint32(tasks), seconds
 		id, event := s.submission(user, &pb.JobSpec{Steps: []*pb.StepSpec{{Request: request}}})
 		w, err := s.fork(event)
 		return err == nil && w.started(state.StepID{Job: id}) != nil
 	}
-	if tasks := int64(window.GetTasks()); ctx.Err() == nil && !starts(tasks) {
-		window.Tasks = uint32(greatestBelow(tasks, func(tasks int64) bool { return ctx.Err() == nil && starts(tasks) }))
-		window.Nodes = min(window.GetNodes(), window.GetTasks())
+	tasks, length := int64(window.GetTasks()), cmp.Or(window.GetLengthS(), yearS)
+	if starts(tasks, length) || ctx.Err() != nil {
+		return true
 	}
-	return window.GetTasks() > 0
+	// A limit may be on the size, or on size times length.
+	tasks = greatestBelow(tasks+1, func(tasks int64) bool { return starts(tasks, min(length, 60)) })
+	if tasks > 0 && !starts(tasks, length) {
+		window.LengthS = min(length, 60*max(greatestBelow(length/60+1, func(minutes int64) bool { return starts(tasks, 60*minutes) }), 1))
+	}
+	window.Tasks, window.Nodes = uint32(tasks), min(window.GetNodes(), uint32(tasks))
+	return tasks > 0
 }

@@ -30,6 +30,7 @@ type EstimatesRequest struct {
 	// Look for changes with which the first few steps would start now.
 	Advice bool `protobuf:"varint,2,opt,name=advice" json:"advice,omitempty"`
 	// In place of a selection: a job that is checked as a submit would check it, and not queued.
+	// Only its first 1,000 steps are answered for.
 	Trial *JobSpec `protobuf:"bytes,3,opt,name=trial" json:"trial,omitempty"`
 	// From the last page's `next`.
 	From          *StepRef `protobuf:"bytes,4,opt,name=from" json:"from,omitempty"`
