@@ -81,7 +81,12 @@ func (l *live) runUntil(end state.Time) {
 	}
 }
 
-func (l *live) scene() *forecast.Scene { return forecast.Capture(l.State, l.Now()) }
+func (l *live) scene() *forecast.Scene {
+	scene := forecast.Capture(l.State, l.Now())
+	scene.Bookings = map[string][]*pb.Booking{}
+	l.Matchers(func(domain string, m *matcher.Matcher, _ *state.State) { scene.Bookings[domain] = m.Bookings() })
+	return scene
+}
 
 func (l *live) forecast(scene *forecast.Scene) *forecast.Forecast {
 	f, err := scene.Forecast(context.Background())
@@ -249,8 +254,12 @@ func busy(t *rapid.T, policy string, nodes, domains int) func() *live {
 
 func TestEstimatesComeTrue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		policy := rapid.SampledFrom([]string{"", easy, easy + "backfill = \"NONE\"\n"}).Draw(t, "policy")
-		l := busy(t, policy, 1, 1)()
+		policy := rapid.SampledFrom([]string{
+			"", easy, easy + "backfill = 'NONE'", easy + "backfill = 'BESTFIT'", easy + "reservation_depth = 'all'",
+			easy + "accumulate_for = '20m'\ndefer_for = '30m'", "[scheduler]\nreservation_policy = 'HIGHEST'",
+		}).Draw(t, "policy")
+		domains := rapid.IntRange(1, 2).Draw(t, "domains")
+		l := busy(t, policy, domains*rapid.IntRange(1, 3).Draw(t, "nodes"), domains)()
 		f := l.forecast(l.scene())
 		l.OnStart = func(step *state.Step) {
 			if got := f.Estimate(step.ID()); got.GetStartMs() != int64(l.Now()) {

@@ -23,9 +23,10 @@ const (
 
 // Scene is a cluster at one moment. Once its fields are set it never changes, and may be asked many things at once.
 type Scene struct {
-	// Standings and Beats are what the schedulers know besides the state. Either may be nil.
+	// Standings, Beats by node and Bookings by domain are what the schedulers know besides the state. Any may be nil.
 	Standings *fairshare.Standings
 	Beats     map[string]*pb.HeartbeatRequest
+	Bookings  map[string][]*pb.Booking
 
 	now  state.Time
 	head *pb.SnapshotHead
@@ -71,6 +72,7 @@ func (s *Scene) fork(events ...*pb.Event) (*world, error) {
 		w.OnEnd = w.loadFollowsSteps()
 	}
 	w.Begin(s.now)
+	w.Matchers(func(domain string, m *matcher.Matcher, _ *state.State) { m.Adopt(s.now, s.Bookings[domain]) })
 	return w, nil
 }
 

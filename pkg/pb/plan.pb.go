@@ -488,6 +488,193 @@ func (x *Window) GetLengthS() int64 {
 	return 0
 }
 
+// Asks a domain's scheduler for what its past plans have left it with, which a forecast starts from.
+type BookingsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Answer from a plan that saw the log up to here.
+	Position      uint64 `protobuf:"varint,1,opt,name=position" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BookingsRequest) Reset() {
+	*x = BookingsRequest{}
+	mi := &file_ballast_v1_plan_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BookingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BookingsRequest) ProtoMessage() {}
+
+func (x *BookingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_plan_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BookingsRequest.ProtoReflect.Descriptor instead.
+func (*BookingsRequest) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BookingsRequest) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+type Bookings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the scheduler's order. A long list is cut short.
+	Bookings      []*Booking `protobuf:"bytes,1,rep,name=bookings" json:"bookings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bookings) Reset() {
+	*x = Bookings{}
+	mi := &file_ballast_v1_plan_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bookings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bookings) ProtoMessage() {}
+
+func (x *Bookings) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_plan_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bookings.ProtoReflect.Descriptor instead.
+func (*Bookings) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Bookings) GetBookings() []*Booking {
+	if x != nil {
+		return x.Bookings
+	}
+	return nil
+}
+
+// A waiting step's reservation.
+type Booking struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Step     *StepRef               `protobuf:"bytes,1,opt,name=step" json:"step,omitempty"`
+	Revision uint32                 `protobuf:"varint,2,opt,name=revision" json:"revision,omitempty"`
+	StartMs  int64                  `protobuf:"varint,3,opt,name=start_ms,json=startMs" json:"start_ms,omitempty"`
+	// When the step first had one.
+	MadeMs int64    `protobuf:"varint,4,opt,name=made_ms,json=madeMs" json:"made_ms,omitempty"`
+	Nodes  []string `protobuf:"bytes,5,rep,name=nodes" json:"nodes,omitempty"`
+	// For each of the nodes.
+	Tasks []uint32 `protobuf:"varint,6,rep,packed,name=tasks" json:"tasks,omitempty"`
+	// In place of the rest: the step has given its reservation up until then.
+	DeferredUntilMs int64 `protobuf:"varint,7,opt,name=deferred_until_ms,json=deferredUntilMs" json:"deferred_until_ms,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Booking) Reset() {
+	*x = Booking{}
+	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Booking) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Booking) ProtoMessage() {}
+
+func (x *Booking) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Booking.ProtoReflect.Descriptor instead.
+func (*Booking) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Booking) GetStep() *StepRef {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *Booking) GetRevision() uint32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Booking) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *Booking) GetMadeMs() int64 {
+	if x != nil {
+		return x.MadeMs
+	}
+	return 0
+}
+
+func (x *Booking) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Booking) GetTasks() []uint32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Booking) GetDeferredUntilMs() int64 {
+	if x != nil {
+		return x.DeferredUntilMs
+	}
+	return 0
+}
+
 var File_ballast_v1_plan_proto protoreflect.FileDescriptor
 
 const file_ballast_v1_plan_proto_rawDesc = "" +
@@ -524,7 +711,19 @@ const file_ballast_v1_plan_proto_rawDesc = "" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x14\n" +
 	"\x05nodes\x18\x03 \x01(\rR\x05nodes\x12\x19\n" +
-	"\blength_s\x18\x04 \x01(\x03R\alengthSB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\blength_s\x18\x04 \x01(\x03R\alengthS\"-\n" +
+	"\x0fBookingsRequest\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\";\n" +
+	"\bBookings\x12/\n" +
+	"\bbookings\x18\x01 \x03(\v2\x13.ballast.v1.BookingR\bbookings\"\xda\x01\n" +
+	"\aBooking\x12'\n" +
+	"\x04step\x18\x01 \x01(\v2\x13.ballast.v1.StepRefR\x04step\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\rR\brevision\x12\x19\n" +
+	"\bstart_ms\x18\x03 \x01(\x03R\astartMs\x12\x17\n" +
+	"\amade_ms\x18\x04 \x01(\x03R\x06madeMs\x12\x14\n" +
+	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x12\x14\n" +
+	"\x05tasks\x18\x06 \x03(\rR\x05tasks\x12*\n" +
+	"\x11deferred_until_ms\x18\a \x01(\x03R\x0fdeferredUntilMsB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_plan_proto_rawDescOnce sync.Once
@@ -538,7 +737,7 @@ func file_ballast_v1_plan_proto_rawDescGZIP() []byte {
 	return file_ballast_v1_plan_proto_rawDescData
 }
 
-var file_ballast_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_ballast_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_ballast_v1_plan_proto_goTypes = []any{
 	(*EstimatesRequest)(nil),  // 0: ballast.v1.EstimatesRequest
 	(*EstimatesResponse)(nil), // 1: ballast.v1.EstimatesResponse
@@ -547,26 +746,31 @@ var file_ballast_v1_plan_proto_goTypes = []any{
 	(*WindowsRequest)(nil),    // 4: ballast.v1.WindowsRequest
 	(*WindowsResponse)(nil),   // 5: ballast.v1.WindowsResponse
 	(*Window)(nil),            // 6: ballast.v1.Window
-	(*Selection)(nil),         // 7: ballast.v1.Selection
-	(*JobSpec)(nil),           // 8: ballast.v1.JobSpec
-	(*StepRef)(nil),           // 9: ballast.v1.StepRef
-	(*Request)(nil),           // 10: ballast.v1.Request
+	(*BookingsRequest)(nil),   // 7: ballast.v1.BookingsRequest
+	(*Bookings)(nil),          // 8: ballast.v1.Bookings
+	(*Booking)(nil),           // 9: ballast.v1.Booking
+	(*Selection)(nil),         // 10: ballast.v1.Selection
+	(*JobSpec)(nil),           // 11: ballast.v1.JobSpec
+	(*StepRef)(nil),           // 12: ballast.v1.StepRef
+	(*Request)(nil),           // 13: ballast.v1.Request
 }
 var file_ballast_v1_plan_proto_depIdxs = []int32{
-	7,  // 0: ballast.v1.EstimatesRequest.selection:type_name -> ballast.v1.Selection
-	8,  // 1: ballast.v1.EstimatesRequest.trial:type_name -> ballast.v1.JobSpec
-	9,  // 2: ballast.v1.EstimatesRequest.from:type_name -> ballast.v1.StepRef
+	10, // 0: ballast.v1.EstimatesRequest.selection:type_name -> ballast.v1.Selection
+	11, // 1: ballast.v1.EstimatesRequest.trial:type_name -> ballast.v1.JobSpec
+	12, // 2: ballast.v1.EstimatesRequest.from:type_name -> ballast.v1.StepRef
 	2,  // 3: ballast.v1.EstimatesResponse.estimates:type_name -> ballast.v1.Estimate
-	9,  // 4: ballast.v1.EstimatesResponse.next:type_name -> ballast.v1.StepRef
+	12, // 4: ballast.v1.EstimatesResponse.next:type_name -> ballast.v1.StepRef
 	3,  // 5: ballast.v1.Estimate.advice:type_name -> ballast.v1.Advice
-	10, // 6: ballast.v1.Advice.request:type_name -> ballast.v1.Request
-	10, // 7: ballast.v1.WindowsRequest.request:type_name -> ballast.v1.Request
+	13, // 6: ballast.v1.Advice.request:type_name -> ballast.v1.Request
+	13, // 7: ballast.v1.WindowsRequest.request:type_name -> ballast.v1.Request
 	6,  // 8: ballast.v1.WindowsResponse.windows:type_name -> ballast.v1.Window
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	9,  // 9: ballast.v1.Bookings.bookings:type_name -> ballast.v1.Booking
+	12, // 10: ballast.v1.Booking.step:type_name -> ballast.v1.StepRef
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_plan_proto_init() }
@@ -583,7 +787,7 @@ func file_ballast_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_v1_plan_proto_rawDesc), len(file_ballast_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

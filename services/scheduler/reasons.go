@@ -16,8 +16,8 @@ const questionSteps = 512
 var errStopping = pb.Unavailable.Errorf("the scheduler is stopping")
 
 type question struct {
-	steps   []state.StepID
-	reasons chan []*pb.Reason
+	lookUp   func(*matcher.Matcher, *state.State)
+	answered chan struct{}
 }
 
 type reasonKey struct {
@@ -34,27 +34,39 @@ func (s *shard) reasons(ctx context.Context, request *pb.ReasonsRequest) (*pb.Re
 	}
 	response, listed := &pb.ReasonsResponse{}, map[reasonKey]int32{}
 	count := min(len(request.GetJobs()), len(request.GetSteps()))
-	asked := question{reasons: make(chan []*pb.Reason, 1)}
 	for first := 0; first < count; first += questionSteps {
-		asked.steps = asked.steps[:0]
-		for i := first; i < min(first+questionSteps, count); i++ {
-			asked.steps = append(asked.steps, state.StepID{Job: state.JobID(request.GetJobs()[i]), Step: request.GetSteps()[i]})
-		}
-		select {
-		case s.questions <- asked:
-		case <-ctx.Done():
-			return nil, errStopping
-		}
-		select {
-		case reasons := <-asked.reasons:
-			for _, reason := range reasons {
-				response.Indexes = append(response.Indexes, indexOf(reason, response, listed))
+		reasons := make([]*pb.Reason, min(questionSteps, count-first))
+		if err := s.ask(ctx, func(m *matcher.Matcher, cluster *state.State) {
+			for i := range reasons {
+				id := state.StepID{Job: state.JobID(request.GetJobs()[first+i]), Step: request.GetSteps()[first+i]}
+				if step := cluster.Step(id); step != nil && step.Ready() {
+					reasons[i] = m.Reason(step)
+				}
 			}
-		case <-ctx.Done():
-			return nil, errStopping
+		}); err != nil {
+			return nil, err
+		}
+		for _, reason := range reasons {
+			response.Indexes = append(response.Indexes, indexOf(reason, response, listed))
 		}
 	}
 	return response, nil
+}
+
+// ask has the scheduling goroutine do a look-up between two plans.
+func (s *shard) ask(ctx context.Context, lookUp func(*matcher.Matcher, *state.State)) error {
+	asked := question{lookUp, make(chan struct{})}
+	select {
+	case s.questions <- asked:
+	case <-ctx.Done():
+		return errStopping
+	}
+	select {
+	case <-asked.answered:
+		return nil
+	case <-ctx.Done():
+		return errStopping
+	}
 }
 
 func indexOf(reason *pb.Reason, response *pb.ReasonsResponse, listed map[reasonKey]int32) int32 {
@@ -74,13 +86,8 @@ func indexOf(reason *pb.Reason, response *pb.ReasonsResponse, listed map[reasonK
 }
 
 func (asked question) answer(m *matcher.Matcher, cluster *state.State) {
-	reasons := make([]*pb.Reason, len(asked.steps))
-	for i, id := range asked.steps {
-		if step := cluster.Step(id); step != nil && step.Ready() {
-			reasons[i] = m.Reason(step)
-		}
-	}
-	asked.reasons <- reasons
+	asked.lookUp(m, cluster)
+	close(asked.answered)
 }
 
 // answerIfPlanned answers unless the state has moved on: a reason comes from a plan that saw the step.

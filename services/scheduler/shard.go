@@ -62,6 +62,9 @@ func (s *shard) schedule(ctx context.Context, domain string) error {
 		bus.Listen(ctx, s.conn, bus.Scheduler(bus.Name(domain), bus.Reasons), "scheduler", func(caller bus.Caller, request *pb.ReasonsRequest) {
 			go func() { caller.Answer(s.reasons(ctx, request)) }()
 		}),
+		bus.Listen(ctx, s.conn, bus.Scheduler(bus.Name(domain), bus.Bookings), "scheduler", func(caller bus.Caller, request *pb.BookingsRequest) {
+			go func() { caller.Answer(s.bookings(ctx, request)) }()
+		}),
 		bus.Listen(ctx, s.conn, bus.Node(bus.Any, bus.Heartbeat), "", s.news.addHeartbeat),
 		standings.Watch(ctx, s.conn, s.news.setStandings),
 	); err != nil {

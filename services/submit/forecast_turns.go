@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/forecast"
 	"github.com/ballast-sched/ballast/pkg/joblog"
@@ -62,7 +63,11 @@ func (f *forecaster) inTurn(ctx context.Context, work func() error) error {
 }
 
 // capture takes the scene, to which `extra` steps are going to be added.
-func (f *forecaster) capture(extra int) (scene *forecast.Scene, err error) {
+func (f *forecaster) capture(ctx context.Context, extra int) (scene *forecast.Scene, position joblog.Position, err error) {
+	if position, err = f.replica.CatchUp(ctx); err != nil {
+		return nil, 0, err
+	}
+	bookings := f.bookings(ctx, position)
 	f.replica.View(func(cluster *state.State) {
 		if steps, copies := cluster.LiveSteps+cluster.EndedSteps+extra, len(cluster.Domains); steps*copies > maxCopiedSteps {
 			err = pb.OverLimit.Errorf("%d steps in %d domains are too many to forecast: ask again when the queue is shorter", steps, copies)
@@ -71,23 +76,34 @@ func (f *forecaster) capture(extra int) (scene *forecast.Scene, err error) {
 		}
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	f.beatsMutex.Lock()
 	defer f.beatsMutex.Unlock()
-	scene.Standings, scene.Beats = f.standings.Load(), maps.Clone(f.beats)
-	return scene, nil
+	scene.Standings, scene.Beats, scene.Bookings = f.standings.Load(), maps.Clone(f.beats), bookings
+	return scene, position, nil
+}
+
+// bookings asks the schedulers for their reservations. A forecast makes its own for a domain that does not answer.
+func (f *forecaster) bookings(ctx context.Context, position joblog.Position) map[string][]*pb.Booking {
+	var domains []string
+	f.replica.View(func(cluster *state.State) { domains = slices.Clone(cluster.Domains) })
+	bookings := map[string][]*pb.Booking{}
+	for i, answer := range askDomains[*pb.Bookings](ctx, f.conn, domains, bus.Bookings, &pb.BookingsRequest{Position: uint64(position)}) {
+		bookings[domains[i]] = answer.GetBookings()
+	}
+	return bookings
 }
 
 // imagine answers a question that no other asker shares.
 func (f *forecaster) imagine(ctx context.Context, extraSteps int, answer func(context.Context, *forecast.Scene) error) error {
 	return f.inTurn(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, forecastBudget)
-		defer cancel()
-		scene, err := f.capture(extraSteps)
+		scene, _, err := f.capture(ctx, extraSteps)
 		if err != nil {
 			return err
 		}
+		ctx, cancel := context.WithTimeout(ctx, forecastBudget)
+		defer cancel()
 		return answer(ctx, scene)
 	})
 }
@@ -112,17 +128,14 @@ func (f *forecaster) outlookFor(ctx context.Context, asked *question) (*outlook,
 }
 
 func (f *forecaster) renew(ctx context.Context) (*outlook, error) {
-	position, err := f.replica.CatchUp(ctx)
+	scene, position, err := f.capture(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	o := &outlook{position: position, advice: map[state.StepID][]*pb.Advice{}}
+	o := &outlook{scene: scene, position: position, advice: map[state.StepID][]*pb.Advice{}}
 	ctx, cancel := context.WithTimeout(ctx, forecastBudget)
 	defer cancel()
-	if o.scene, err = f.capture(0); err != nil {
-		return nil, err
-	}
 	if o.forecast, err = o.scene.Forecast(ctx); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -72,19 +74,8 @@ func (p *pageReasons) askSchedulers(ctx context.Context, conn *bus.Conn, positio
 	if len(p.asked) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, schedulerPatience)
-	defer cancel()
 	p.question.Position = uint64(position)
-	answers := make([]*pb.ReasonsResponse, len(p.domains))
-	var asking sync.WaitGroup
-	for i, domain := range p.domains {
-		asking.Go(func() {
-			if answer, err := bus.Call[*pb.ReasonsResponse](ctx, conn, bus.Scheduler(bus.Name(domain), bus.Reasons), &p.question); err == nil {
-				answers[i] = answer
-			}
-		})
-	}
-	asking.Wait()
+	answers := askDomains[*pb.ReasonsResponse](ctx, conn, p.domains, bus.Reasons, &p.question)
 	// A step that every scheduler has heard of and none holds back has just been placed.
 	unexplained := plainReason{code: pb.ReasonCode_REASON_CODE_UNSPECIFIED}
 	for _, answer := range answers {
@@ -99,6 +90,23 @@ func (p *pageReasons) askSchedulers(ctx context.Context, conn *bus.Conn, positio
 			p.set(row, unexplained)
 		}
 	}
+}
+
+// askDomains puts a question to each domain's scheduler. The answer of one that gives none is nil.
+func askDomains[Answer proto.Message](ctx context.Context, conn *bus.Conn, domains []string, topic string, question proto.Message) []Answer {
+	ctx, cancel := context.WithTimeout(ctx, schedulerPatience)
+	defer cancel()
+	answers := make([]Answer, len(domains))
+	var asking sync.WaitGroup
+	for i, domain := range domains {
+		asking.Go(func() {
+			if answer, err := bus.Call[Answer](ctx, conn, bus.Scheduler(bus.Name(domain), topic), question); err == nil {
+				answers[i] = answer
+			}
+		})
+	}
+	asking.Wait()
+	return answers
 }
 
 func (p *pageReasons) take(answer *pb.ReasonsResponse) {

@@ -1,0 +1,4 @@
+package bus
+
+// Bookings is the topic on which a scheduler answers a pb.BookingsRequest.
+const Bookings = "bookings"
