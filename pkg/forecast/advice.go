@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"context"
 
 	"google.golang.org/protobuf/proto"
 
@@ -71,8 +70,8 @@ type adviser struct {
 }
 
 // Advise finds changes to a waiting step's request with which it would start now. Each has been tried, and
-// is the mildest of its kind unless ctx ended first. A shorter limit is left out if the step's reason gives one.
-func (s *Scene) Advise(ctx context.Context, id state.StepID) ([]*pb.Advice, error) {
+// is the mildest of its kind unless the budget ran out. A shorter limit is left out if the step's reason gives one.
+func (s *Scene) Advise(spent Budget, id state.StepID) ([]*pb.Advice, error) {
 	w, err := s.fork()
 	if err != nil {
 		return nil, err
@@ -88,39 +87,39 @@ func (s *Scene) Advise(ctx context.Context, id state.StepID) ([]*pb.Advice, erro
 	a, asked := &adviser{scene: s, id: id, spec: step.Spec}, step.Shape.Request
 	wall, sizes := wallDial(asked), sizeDials(asked)
 	if !inReason {
-		a.turn(ctx, asked, "", wall)
+		a.turn(spent, asked, "", wall)
 	}
 	for _, size := range sizes {
-		a.turn(ctx, asked, "", size)
+		a.turn(spent, asked, "", size)
 	}
 	if class := w.State.Policy.Classes[asked.GetClass()]; asked.GetSharing() != 0 && (class == nil || class.Sharing == 0) {
 		shared := proto.CloneOf(asked)
-		if shared.Sharing = pb.Sharing_SHARING_UNSPECIFIED; a.starts(ctx, shared) {
+		if shared.Sharing = pb.Sharing_SHARING_UNSPECIFIED; a.starts(spent, shared) {
 			a.advice = append(a.advice, &pb.Advice{Text: "if it shared its nodes", Request: shared})
 		}
 	}
 	// No one change will do, so it may take a job both smaller and shorter.
 	for i := 0; i < len(sizes) && len(a.advice) == 0 && !inReason; i++ {
-		if amount := a.greatest(ctx, wall.turned(asked, 1), sizes[i]); amount > 0 {
-			a.turn(ctx, sizes[i].turned(asked, amount), sizes[i].say(amount)+" and ", wall)
+		if amount := a.greatest(spent, wall.turned(asked, 1), sizes[i]); amount > 0 {
+			a.turn(spent, sizes[i].turned(asked, amount), sizes[i].say(amount)+" and ", wall)
 		}
 	}
 	return a.advice, nil
 }
 
 // turn adds the advice, if there is any, of turning one dial down.
-func (a *adviser) turn(ctx context.Context, from *pb.Request, given string, d dial) {
-	if amount := a.greatest(ctx, from, d); amount > 0 {
+func (a *adviser) turn(spent Budget, from *pb.Request, given string, d dial) {
+	if amount := a.greatest(spent, from, d); amount > 0 {
 		a.advice = append(a.advice, &pb.Advice{Text: "with " + given + d.say(amount), Request: d.turned(from, amount)})
 	}
 }
 
-func (a *adviser) greatest(ctx context.Context, from *pb.Request, d dial) int64 {
-	return greatestBelow(d.amount, func(amount int64) bool { return a.starts(ctx, d.turned(from, amount)) })
+func (a *adviser) greatest(spent Budget, from *pb.Request, d dial) int64 {
+	return greatestBelow(d.amount, func(amount int64) bool { return a.starts(spent, d.turned(from, amount)) })
 }
 
-func (a *adviser) starts(ctx context.Context, request *pb.Request) bool {
-	if ctx.Err() != nil {
+func (a *adviser) starts(spent Budget, request *pb.Request) bool {
+	if spent() {
 		return false
 	}
 	spec := proto.CloneOf(a.spec)

@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"context"
 	"iter"
 	"slices"
 
@@ -25,16 +24,16 @@ type prospect struct {
 }
 
 // Forecast runs the queue until every step that will start has.
-func (s *Scene) Forecast(ctx context.Context) (*Forecast, error) {
+func (s *Scene) Forecast(spent Budget) (*Forecast, error) {
 	w, err := s.fork()
 	if err != nil {
 		return nil, err
 	}
-	return w.forecast(ctx, w.State.Live()), nil
+	return w.forecast(spent, w.State.Live()), nil
 }
 
 // Try estimates the first steps, at most `most`, of an admitted job that has not been queued.
-func (s *Scene) Try(ctx context.Context, user string, spec *pb.JobSpec, most int) ([]*pb.Estimate, error) {
+func (s *Scene) Try(spent Budget, user string, spec *pb.JobSpec, most int) ([]*pb.Estimate, error) {
 	id, event := s.submission(user, spec)
 	w, err := s.fork(event)
 	if err != nil {
@@ -44,7 +43,7 @@ func (s *Scene) Try(ctx context.Context, user string, spec *pb.JobSpec, most int
 	for i := range min(len(w.State.Job(id).Steps), most) {
 		steps = append(steps, &w.State.Job(id).Steps[i])
 	}
-	f := w.forecast(ctx, slices.Values(steps))
+	f := w.forecast(spent, slices.Values(steps))
 	estimates := make([]*pb.Estimate, len(steps))
 	for i, step := range steps {
 		estimates[i] = f.Estimate(step.ID())
@@ -52,7 +51,7 @@ func (s *Scene) Try(ctx context.Context, user string, spec *pb.JobSpec, most int
 	return estimates, nil
 }
 
-func (w *world) forecast(ctx context.Context, steps iter.Seq[*state.Step]) *Forecast {
+func (w *world) forecast(spent Budget, steps iter.Seq[*state.Step]) *Forecast {
 	f, left := &Forecast{steps: map[state.StepID]*prospect{}}, 0
 	for step := range steps {
 		if step.Phase == state.Waiting {
@@ -69,7 +68,7 @@ func (w *world) forecast(ctx context.Context, steps iter.Seq[*state.Step]) *Fore
 			left--
 		}
 	}
-	if left > 0 && w.run(ctx, func() bool { return left == 0 }) {
+	if left > 0 && w.run(spent, func() bool { return left == 0 }) {
 		f.reached = w.Now()
 	}
 	return f

@@ -1,7 +1,6 @@
 package forecast_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -89,13 +88,13 @@ func (l *live) scene() *forecast.Scene {
 }
 
 func (l *live) forecast(scene *forecast.Scene) *forecast.Forecast {
-	f, err := scene.Forecast(context.Background())
+	f, err := scene.Forecast(forecast.Unlimited)
 	must(l.t, err)
 	return f
 }
 
 func (l *live) advice(id state.StepID) (texts []string) {
-	advice, err := l.scene().Advise(context.Background(), id)
+	advice, err := l.scene().Advise(forecast.Unlimited, id)
 	must(l.t, err)
 	for _, one := range advice {
 		texts = append(texts, one.GetText())
@@ -104,10 +103,12 @@ func (l *live) advice(id state.StepID) (texts []string) {
 }
 
 func (l *live) windows(task string) []*pb.Window {
-	windows, err := l.scene().Windows(context.Background(), "ann", l.request("total_tasks:1 wall_limit_s:1 "+task))
+	windows, err := l.scene().Windows(forecast.Unlimited, "ann", l.request("total_tasks:1 wall_limit_s:1 "+task))
 	must(l.t, err)
 	return windows
 }
+
+func spent() bool { return true }
 
 func after(d state.Duration) int64 { return int64(monday.Add(d)) }
 
@@ -144,9 +145,7 @@ func TestEstimatesFollowReservationsDependenciesAndHolds(t *testing.T) {
 
 func TestAForecastCutShortGivesALowerBound(t *testing.T) {
 	l := blocked(t, "")
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	f, err := l.scene().Forecast(ctx)
+	f, err := l.scene().Forecast(spent)
 	must(t, err)
 	if got := f.Estimate(state.StepID{Job: 2}); got.GetStartMs() != 0 || got.GetNotBeforeMs() != int64(monday) {
 		t.Errorf("got %v", got)
@@ -178,7 +177,7 @@ func TestAStepsLoadEndsWithItAndOtherLoadStays(t *testing.T) {
 func TestATrialQueuesNothing(t *testing.T) {
 	l := blocked(t, "")
 	spec := &pb.JobSpec{Steps: []*pb.StepSpec{{Request: l.request("total_tasks:2 wall_limit_s:20400"), Count: 5}}}
-	got, err := l.scene().Try(t.Context(), "bob", spec, 2)
+	got, err := l.scene().Try(forecast.Unlimited, "bob", spec, 2)
 	must(t, err)
 	if len(got) != 2 || got[0].GetStartMs() != int64(monday) || got[0].GetCpus() != 2 || got[1].GetStartMs() != after(400*state.Minute) || l.State.LastJob != 2 {
 		t.Errorf("got %v", got)
@@ -296,8 +295,6 @@ func BenchmarkLongQueue(b *testing.B) {
 	}
 	l.Settle()
 	scene := l.scene()
-	over, cancel := context.WithCancel(b.Context())
-	cancel()
 	b.Run("capture", func(b *testing.B) {
 		for b.Loop() {
 			l.scene()
@@ -305,7 +302,7 @@ func BenchmarkLongQueue(b *testing.B) {
 	})
 	b.Run("first pass", func(b *testing.B) {
 		for b.Loop() {
-			_, err := scene.Forecast(over)
+			_, err := scene.Forecast(spent)
 			must(b, err)
 		}
 	})

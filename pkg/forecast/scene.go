@@ -1,10 +1,8 @@
 // Package forecast answers questions about the future by running the real matcher on copies of the state,
-// as if every step ran to its wall limit and succeeded: see docs/waiting.md. It does no I/O, and
-// its only clock is a context, whose end cuts an answer short.
+// as if every step ran to its wall limit and succeeded: see docs/waiting.md. It does no I/O and has no clock.
 package forecast
 
 import (
-	"context"
 
 	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/matcher"
@@ -20,6 +18,13 @@ const (
 	// patience is how long an empty cluster is watched for a start. The calendar would keep it waking for ever.
 	patience = 400 * 24 * state.Hour
 )
+
+// Budget says whether the time for an answer is spent, which cuts the answer short.
+// It is first asked after the copying and the first pass, which every answer needs.
+type Budget func() (spent bool)
+
+// Unlimited is never spent.
+func Unlimited() bool { return false }
 
 // Scene is a cluster at one moment. Once its fields are set it never changes, and may be asked many things at once.
 type Scene struct {
@@ -96,13 +101,13 @@ func (w *world) loadFollowsSteps() func(*state.Step) {
 	}
 }
 
-// run lets time pass until enough says so, or nothing more will happen. It says whether ctx cut that short.
-func (w *world) run(ctx context.Context, enough func() bool) (cutShort bool) {
+// run lets time pass until enough says so, or nothing more will happen. It says whether the budget cut that short.
+func (w *world) run(spent Budget, enough func() bool) (cutShort bool) {
 	for w.Settle(); !enough() && w.Next() != simulator.Never; w.Settle() {
 		if w.Now().Sub(max(w.State.Now, w.scene.now)) > patience {
 			return false
 		}
-		if ctx.Err() != nil {
+		if spent() {
 			return true
 		}
 		w.Advance(w.Next())
@@ -113,7 +118,7 @@ func (w *world) run(ctx context.Context, enough func() bool) (cutShort bool) {
 // started returns the run with which a step starts at once, or nil.
 func (w *world) started(id state.StepID) *state.Run {
 	step := w.State.Step(id)
-	w.run(context.Background(), func() bool { return step.Run != nil || w.Next().Sub(w.scene.now) > atOnce })
+	w.run(Unlimited, func() bool { return step.Run != nil || w.Next().Sub(w.scene.now) > atOnce })
 	return step.Run
 }
 

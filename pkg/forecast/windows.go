@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"math"
 	"slices"
@@ -20,8 +19,8 @@ import (
 const yearS = 365 * 24 * 3600
 
 // Windows lists how many tasks a user could start now, and for how long, by domain and widest first.
-// The task is an admitted request for one. While ctx lasts, each window is tried, which brings in the user's limits.
-func (s *Scene) Windows(ctx context.Context, user string, task *pb.Request) ([]*pb.Window, error) {
+// The task is an admitted request for one. While the budget lasts, each window is tried, which brings in the user's limits.
+func (s *Scene) Windows(spent Budget, user string, task *pb.Request) ([]*pb.Window, error) {
 	w, err := s.fork()
 	if err != nil || w.State.IsPaused(task.GetClass()) {
 		return nil, err
@@ -33,7 +32,7 @@ func (s *Scene) Windows(ctx context.Context, user string, task *pb.Request) ([]*
 		var longer *pb.Window
 		first := len(windows)
 		for _, window := range s.windowsIn(m.Gaps(task), task, class) {
-			if window.Domain = domain; s.narrow(ctx, user, task, window) && window.GetTasks() > longer.GetTasks() {
+			if window.Domain = domain; s.narrow(spent, user, task, window) && window.GetTasks() > longer.GetTasks() {
 				windows, longer = append(windows, window), window
 			}
 		}
@@ -96,9 +95,9 @@ func tasksIn(gap matcher.Gap, task *pb.Request) uint32 {
 }
 
 // narrow cuts a window down to what a job of the user's is seen to get, and says whether anything is left.
-func (s *Scene) narrow(ctx context.Context, user string, task *pb.Request, window *pb.Window) bool {
+func (s *Scene) narrow(spent Budget, user string, task *pb.Request, window *pb.Window) bool {
 	starts := func(tasks, seconds int64) bool {
-		if ctx.Err() != nil {
+		if spent() {
 			return false
 		}
 		request := proto.CloneOf(task)
@@ -108,7 +107,7 @@ func (s *Scene) narrow(ctx context.Context, user string, task *pb.Request, windo
 		return err == nil && w.started(state.StepID{Job: id}) != nil
 	}
 	tasks, length := int64(window.GetTasks()), cmp.Or(window.GetLengthS(), yearS)
-	if starts(tasks, length) || ctx.Err() != nil {
+	if starts(tasks, length) || spent() {
 		return true
 	}
 	// A limit may be on the size, or on size times length.

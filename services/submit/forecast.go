@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -59,7 +60,13 @@ func (f *forecaster) estimates(ctx context.Context, user string, request *pb.Est
 		return response, nil
 	}
 	outlook, err := f.outlookFor(ctx, &asked)
-	if err != nil {
+	if err != nil && pb.AsError(err).GetCode() == pb.OverLimit {
+		// A listing is worth having without its estimates.
+		for _, id := range asked.steps {
+			response.Estimates = append(response.Estimates, &pb.Estimate{Job: uint64(id.Job), Step: id.Step, NotBeforeMs: time.Now().UnixMilli()})
+		}
+		return response, nil
+	} else if err != nil {
 		return nil, err
 	}
 	size := 0
@@ -100,8 +107,8 @@ func (f *forecaster) trial(ctx context.Context, user string, job *pb.JobSpec) (*
 		return nil, err
 	}
 	response := &pb.EstimatesResponse{}
-	return response, f.imagine(ctx, int(job.StepCount()), func(ctx context.Context, scene *forecast.Scene) (err error) {
-		response.Estimates, err = scene.Try(ctx, user, job, trialSteps)
+	return response, f.imagine(ctx, int(job.StepCount()), func(scene *forecast.Scene) (err error) {
+		response.Estimates, err = scene.Try(newBudget(), user, job, trialSteps)
 		return err
 	})
 }
@@ -124,8 +131,8 @@ func (f *forecaster) windows(ctx context.Context, caller string, request *pb.Win
 		return nil, err
 	}
 	response := &pb.WindowsResponse{Class: task.GetRequest().GetClass()}
-	return response, f.imagine(ctx, 1, func(ctx context.Context, scene *forecast.Scene) (err error) {
-		response.Windows, err = scene.Windows(ctx, user, task.GetRequest())
+	return response, f.imagine(ctx, 1, func(scene *forecast.Scene) (err error) {
+		response.Windows, err = scene.Windows(newBudget(), user, task.GetRequest())
 		return err
 	})
 }

@@ -19,13 +19,13 @@ import (
 const (
 	// forecastBudget is how long one forecast, or one search for advice, may go on.
 	forecastBudget = time.Second
-	// turnPatience is how long a question waits for its turn before it is told to come back.
-	turnPatience = 5 * time.Second
+	// turnPatience is how long a question waits for its turn before it goes without.
+	turnPatience = 4 * time.Second
 	// A forecast that cost more than cheapForecast serves for keepFactor times its cost, whatever else has changed.
 	cheapForecast = 250 * time.Millisecond
 	keepFactor    = 10
 	// maxCopiedSteps bounds the memory of a forecast, which holds a copy of the queue for each domain.
-	maxCopiedSteps = 4_000_000
+	maxCopiedSteps = 2_000_000
 )
 
 // forecaster does one piece of work at a time and then rests as long, so that
@@ -48,13 +48,19 @@ type outlook struct {
 	advice map[state.StepID][]*pb.Advice
 }
 
+// newBudget starts when it is first asked, so that a long queue's copying does not use it all up.
+func newBudget() forecast.Budget {
+	began := sync.OnceValue(time.Now)
+	return func() bool { return time.Since(began()) > forecastBudget }
+}
+
 func (f *forecaster) inTurn(ctx context.Context, work func() error) error {
 	select {
 	case f.turn <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(turnPatience):
-		return pb.Unavailable.Errorf("too many estimates are being asked for at once: try again")
+		return pb.OverLimit.Errorf("too many estimates are being asked for at once: try again")
 	}
 	began := time.Now()
 	err := work()
@@ -96,15 +102,13 @@ func (f *forecaster) bookings(ctx context.Context, position joblog.Position) map
 }
 
 // imagine answers a question that no other asker shares.
-func (f *forecaster) imagine(ctx context.Context, extraSteps int, answer func(context.Context, *forecast.Scene) error) error {
+func (f *forecaster) imagine(ctx context.Context, extraSteps int, answer func(*forecast.Scene) error) error {
 	return f.inTurn(ctx, func() error {
 		scene, _, err := f.capture(ctx, extraSteps)
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, forecastBudget)
-		defer cancel()
-		return answer(ctx, scene)
+		return answer(scene)
 	})
 }
 
@@ -119,7 +123,7 @@ func (f *forecaster) outlookFor(ctx context.Context, asked *question) (*outlook,
 				return err
 			}
 		}
-		return o.advise(ctx, asked)
+		return o.advise(asked)
 	})
 	if err != nil && o.answers(asked) {
 		return o, nil // estimates without advice are better than none
@@ -134,9 +138,7 @@ func (f *forecaster) renew(ctx context.Context) (*outlook, error) {
 	}
 	began := time.Now()
 	o := &outlook{scene: scene, position: position, advice: map[state.StepID][]*pb.Advice{}}
-	ctx, cancel := context.WithTimeout(ctx, forecastBudget)
-	defer cancel()
-	if o.forecast, err = o.scene.Forecast(ctx); err != nil {
+	if o.forecast, err = o.scene.Forecast(newBudget()); err != nil {
 		return nil, err
 	}
 	cost := time.Since(began)
@@ -174,18 +176,17 @@ func (o *outlook) adviceFor(id state.StepID) []*pb.Advice {
 	return o.advice[id]
 }
 
-func (o *outlook) advise(ctx context.Context, asked *question) error {
-	ctx, cancel := context.WithTimeout(ctx, forecastBudget)
-	defer cancel()
+func (o *outlook) advise(asked *question) error {
+	spent := newBudget()
 	for _, id := range o.unadvised(asked) {
-		advice, err := o.scene.Advise(ctx, id)
+		advice, err := o.scene.Advise(spent, id)
 		if err != nil {
 			return err
 		}
 		o.mutex.Lock()
 		o.advice[id] = advice
 		o.mutex.Unlock()
-		if ctx.Err() != nil {
+		if spent() {
 			break
 		}
 	}

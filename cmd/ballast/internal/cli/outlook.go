@@ -21,8 +21,10 @@ func Outlook(estimate *pb.Estimate, now time.Time) []string {
 		lines = append(lines, "Estimated start: now.")
 	case start != 0:
 		lines = append(lines, "Estimated start: "+when(start)+", if every job runs to its wall limit.")
-	case estimate.GetNotBeforeMs() != 0:
+	case estimate.GetNotBeforeMs() > now.UnixMilli():
 		lines = append(lines, "Estimated start: after "+when(estimate.GetNotBeforeMs())+"; the queue is too long to see further.")
+	case estimate.GetNotBeforeMs() != 0:
+		lines = append(lines, "Estimated start: not known; the queue is too long, or too many are asking.")
 	default:
 		lines = append(lines, "Estimated start: none, since waiting alone will not start it.")
 	}
