@@ -54,7 +54,7 @@ func TestCalls(t *testing.T) {
 	}
 }
 
-func TestTheEmbeddedBusNeedsItsPasswordAndKeepsItsAddress(t *testing.T) {
+func TestTheEmbeddedBusNeedsCredentialsAndKeepsItsAddress(t *testing.T) {
 	dir := t.TempDir()
 	var urls []string
 	for range 2 {
@@ -62,14 +62,14 @@ func TestTheEmbeddedBusNeedsItsPasswordAndKeepsItsAddress(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if conn, err := nats.Connect("nats://" + server.URL.Host); err == nil {
+		if conn, err := nats.Connect(server.URL()); err == nil {
 			conn.Close()
 			t.Error("joined without credentials")
 		}
-		urls = append(urls, server.URL.String())
+		urls = append(urls, server.URL())
 		server.Stop()
 	}
-	if urls[0] != urls[1] || !strings.Contains(urls[0], "@127.0.0.1:") {
+	if urls[0] != urls[1] || !strings.Contains(urls[0], "//127.0.0.1:") {
 		t.Errorf("addresses: %v", urls)
 	}
 }

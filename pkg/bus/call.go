@@ -76,5 +76,5 @@ func Call[Response proto.Message](ctx context.Context, c *Conn, subject Subject,
 
 // CallAs calls a method of the API for a user.
 func CallAs[Request, Response proto.Message](ctx context.Context, c *Conn, user string, method api.Method[Request, Response], request Request) (Response, error) {
-	return Call[Response](ctx, c, API(Name(user), method.Name), request)
+	return Call[Response](ctx, c, c.API(user, method.Name), request)
 }

@@ -33,6 +33,8 @@ type Command struct {
 	//	*Command_Control
 	//	*Command_Admin
 	//	*Command_Account
+	//	*Command_CreateCredential
+	//	*Command_RevokeCredential
 	Request isCommand_Request `protobuf_oneof:"request"`
 	// The user's Unix groups, where an edit has to be checked against the policy.
 	Groups        []string `protobuf:"bytes,6,rep,name=groups" json:"groups,omitempty"`
@@ -120,6 +122,24 @@ func (x *Command) GetAccount() *AccountChanged {
 	return nil
 }
 
+func (x *Command) GetCreateCredential() *Credential {
+	if x != nil {
+		if x, ok := x.Request.(*Command_CreateCredential); ok {
+			return x.CreateCredential
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRevokeCredential() *RevokeCredentialRequest {
+	if x != nil {
+		if x, ok := x.Request.(*Command_RevokeCredential); ok {
+			return x.RevokeCredential
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetGroups() []string {
 	if x != nil {
 		return x.Groups
@@ -147,6 +167,14 @@ type Command_Account struct {
 	Account *AccountChanged `protobuf:"bytes,5,opt,name=account,oneof"`
 }
 
+type Command_CreateCredential struct {
+	CreateCredential *Credential `protobuf:"bytes,7,opt,name=create_credential,json=createCredential,oneof"`
+}
+
+type Command_RevokeCredential struct {
+	RevokeCredential *RevokeCredentialRequest `protobuf:"bytes,8,opt,name=revoke_credential,json=revokeCredential,oneof"`
+}
+
 func (*Command_Submit) isCommand_Request() {}
 
 func (*Command_Control) isCommand_Request() {}
@@ -155,12 +183,18 @@ func (*Command_Admin) isCommand_Request() {}
 
 func (*Command_Account) isCommand_Request() {}
 
+func (*Command_CreateCredential) isCommand_Request() {}
+
+func (*Command_RevokeCredential) isCommand_Request() {}
+
 type CommandResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The log position from which a replica shows the change.
-	Position      uint64 `protobuf:"varint,1,opt,name=position" json:"position,omitempty"`
-	Job           uint64 `protobuf:"varint,2,opt,name=job" json:"job,omitempty"`
-	Steps         uint32 `protobuf:"varint,3,opt,name=steps" json:"steps,omitempty"`
+	Position uint64 `protobuf:"varint,1,opt,name=position" json:"position,omitempty"`
+	Job      uint64 `protobuf:"varint,2,opt,name=job" json:"job,omitempty"`
+	Steps    uint32 `protobuf:"varint,3,opt,name=steps" json:"steps,omitempty"`
+	// Those that were created or revoked.
+	Credentials   []*Credential `protobuf:"bytes,4,rep,name=credentials" json:"credentials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -214,6 +248,13 @@ func (x *CommandResult) GetSteps() uint32 {
 		return x.Steps
 	}
 	return 0
+}
+
+func (x *CommandResult) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
 }
 
 // Checked in order, each by itself.
@@ -646,19 +687,22 @@ var File_ballast_v1_dispatch_proto protoreflect.FileDescriptor
 const file_ballast_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
 	"\x19ballast/v1/dispatch.proto\x12\n" +
-	"ballast.v1\x1a\x14ballast/v1/api.proto\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x17ballast/v1/reason.proto\"\x97\x02\n" +
+	"ballast.v1\x1a\x14ballast/v1/api.proto\x1a\x1cballast/v1/credentials.proto\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x17ballast/v1/reason.proto\"\xb2\x03\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x123\n" +
 	"\x06submit\x18\x02 \x01(\v2\x19.ballast.v1.SubmitRequestH\x00R\x06submit\x126\n" +
 	"\acontrol\x18\x03 \x01(\v2\x1a.ballast.v1.ControlRequestH\x00R\acontrol\x120\n" +
 	"\x05admin\x18\x04 \x01(\v2\x18.ballast.v1.AdminRequestH\x00R\x05admin\x126\n" +
-	"\aaccount\x18\x05 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\aaccount\x12\x16\n" +
+	"\aaccount\x18\x05 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\aaccount\x12E\n" +
+	"\x11create_credential\x18\a \x01(\v2\x16.ballast.v1.CredentialH\x00R\x10createCredential\x12R\n" +
+	"\x11revoke_credential\x18\b \x01(\v2#.ballast.v1.RevokeCredentialRequestH\x00R\x10revokeCredential\x12\x16\n" +
 	"\x06groups\x18\x06 \x03(\tR\x06groupsB\t\n" +
-	"\arequest\"S\n" +
+	"\arequest\"\x8d\x01\n" +
 	"\rCommandResult\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\x04R\x03job\x12\x14\n" +
-	"\x05steps\x18\x03 \x01(\rR\x05steps\"W\n" +
+	"\x05steps\x18\x03 \x01(\rR\x05steps\x128\n" +
+	"\vcredentials\x18\x04 \x03(\v2\x16.ballast.v1.CredentialR\vcredentials\"W\n" +
 	"\tProposals\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x122\n" +
 	"\tproposals\x18\x02 \x03(\v2\x14.ballast.v1.ProposalR\tproposals\"\x81\x02\n" +
@@ -697,41 +741,46 @@ func file_ballast_v1_dispatch_proto_rawDescGZIP() []byte {
 
 var file_ballast_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_ballast_v1_dispatch_proto_goTypes = []any{
-	(*Command)(nil),          // 0: ballast.v1.Command
-	(*CommandResult)(nil),    // 1: ballast.v1.CommandResult
-	(*Proposals)(nil),        // 2: ballast.v1.Proposals
-	(*Proposal)(nil),         // 3: ballast.v1.Proposal
-	(*ProposalsResult)(nil),  // 4: ballast.v1.ProposalsResult
-	(*PositionRequest)(nil),  // 5: ballast.v1.PositionRequest
-	(*PositionResponse)(nil), // 6: ballast.v1.PositionResponse
-	(*ReasonsRequest)(nil),   // 7: ballast.v1.ReasonsRequest
-	(*ReasonsResponse)(nil),  // 8: ballast.v1.ReasonsResponse
-	(*SubmitRequest)(nil),    // 9: ballast.v1.SubmitRequest
-	(*ControlRequest)(nil),   // 10: ballast.v1.ControlRequest
-	(*AdminRequest)(nil),     // 11: ballast.v1.AdminRequest
-	(*AccountChanged)(nil),   // 12: ballast.v1.AccountChanged
-	(*StepStarted)(nil),      // 13: ballast.v1.StepStarted
-	(*StepStopping)(nil),     // 14: ballast.v1.StepStopping
-	(*StepSuspended)(nil),    // 15: ballast.v1.StepSuspended
-	(*StepResumed)(nil),      // 16: ballast.v1.StepResumed
-	(*Reason)(nil),           // 17: ballast.v1.Reason
+	(*Command)(nil),                 // 0: ballast.v1.Command
+	(*CommandResult)(nil),           // 1: ballast.v1.CommandResult
+	(*Proposals)(nil),               // 2: ballast.v1.Proposals
+	(*Proposal)(nil),                // 3: ballast.v1.Proposal
+	(*ProposalsResult)(nil),         // 4: ballast.v1.ProposalsResult
+	(*PositionRequest)(nil),         // 5: ballast.v1.PositionRequest
+	(*PositionResponse)(nil),        // 6: ballast.v1.PositionResponse
+	(*ReasonsRequest)(nil),          // 7: ballast.v1.ReasonsRequest
+	(*ReasonsResponse)(nil),         // 8: ballast.v1.ReasonsResponse
+	(*SubmitRequest)(nil),           // 9: ballast.v1.SubmitRequest
+	(*ControlRequest)(nil),          // 10: ballast.v1.ControlRequest
+	(*AdminRequest)(nil),            // 11: ballast.v1.AdminRequest
+	(*AccountChanged)(nil),          // 12: ballast.v1.AccountChanged
+	(*Credential)(nil),              // 13: ballast.v1.Credential
+	(*RevokeCredentialRequest)(nil), // 14: ballast.v1.RevokeCredentialRequest
+	(*StepStarted)(nil),             // 15: ballast.v1.StepStarted
+	(*StepStopping)(nil),            // 16: ballast.v1.StepStopping
+	(*StepSuspended)(nil),           // 17: ballast.v1.StepSuspended
+	(*StepResumed)(nil),             // 18: ballast.v1.StepResumed
+	(*Reason)(nil),                  // 19: ballast.v1.Reason
 }
 var file_ballast_v1_dispatch_proto_depIdxs = []int32{
 	9,  // 0: ballast.v1.Command.submit:type_name -> ballast.v1.SubmitRequest
 	10, // 1: ballast.v1.Command.control:type_name -> ballast.v1.ControlRequest
 	11, // 2: ballast.v1.Command.admin:type_name -> ballast.v1.AdminRequest
 	12, // 3: ballast.v1.Command.account:type_name -> ballast.v1.AccountChanged
-	3,  // 4: ballast.v1.Proposals.proposals:type_name -> ballast.v1.Proposal
-	13, // 5: ballast.v1.Proposal.start:type_name -> ballast.v1.StepStarted
-	14, // 6: ballast.v1.Proposal.preempt:type_name -> ballast.v1.StepStopping
-	15, // 7: ballast.v1.Proposal.suspend:type_name -> ballast.v1.StepSuspended
-	16, // 8: ballast.v1.Proposal.resume:type_name -> ballast.v1.StepResumed
-	17, // 9: ballast.v1.ReasonsResponse.reasons:type_name -> ballast.v1.Reason
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	13, // 4: ballast.v1.Command.create_credential:type_name -> ballast.v1.Credential
+	14, // 5: ballast.v1.Command.revoke_credential:type_name -> ballast.v1.RevokeCredentialRequest
+	13, // 6: ballast.v1.CommandResult.credentials:type_name -> ballast.v1.Credential
+	3,  // 7: ballast.v1.Proposals.proposals:type_name -> ballast.v1.Proposal
+	15, // 8: ballast.v1.Proposal.start:type_name -> ballast.v1.StepStarted
+	16, // 9: ballast.v1.Proposal.preempt:type_name -> ballast.v1.StepStopping
+	17, // 10: ballast.v1.Proposal.suspend:type_name -> ballast.v1.StepSuspended
+	18, // 11: ballast.v1.Proposal.resume:type_name -> ballast.v1.StepResumed
+	19, // 12: ballast.v1.ReasonsResponse.reasons:type_name -> ballast.v1.Reason
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_dispatch_proto_init() }
@@ -740,6 +789,7 @@ func file_ballast_v1_dispatch_proto_init() {
 		return
 	}
 	file_ballast_v1_api_proto_init()
+	file_ballast_v1_credentials_proto_init()
 	file_ballast_v1_events_proto_init()
 	file_ballast_v1_fairness_proto_init()
 	file_ballast_v1_reason_proto_init()
@@ -748,6 +798,8 @@ func file_ballast_v1_dispatch_proto_init() {
 		(*Command_Control)(nil),
 		(*Command_Admin)(nil),
 		(*Command_Account)(nil),
+		(*Command_CreateCredential)(nil),
+		(*Command_RevokeCredential)(nil),
 	}
 	file_ballast_v1_dispatch_proto_msgTypes[3].OneofWrappers = []any{
 		(*Proposal_Start)(nil),

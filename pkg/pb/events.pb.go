@@ -233,6 +233,7 @@ type Event struct {
 	//	*Event_SchedulingPaused
 	//	*Event_UserFavored
 	//	*Event_AccountChanged
+	//	*Event_CredentialChanged
 	Fact          isEvent_Fact `protobuf_oneof:"fact"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -478,6 +479,15 @@ func (x *Event) GetAccountChanged() *AccountChanged {
 	return nil
 }
 
+func (x *Event) GetCredentialChanged() *Credential {
+	if x != nil {
+		if x, ok := x.Fact.(*Event_CredentialChanged); ok {
+			return x.CredentialChanged
+		}
+	}
+	return nil
+}
+
 type isEvent_Fact interface {
 	isEvent_Fact()
 }
@@ -566,6 +576,11 @@ type Event_AccountChanged struct {
 	AccountChanged *AccountChanged `protobuf:"bytes,23,opt,name=account_changed,json=accountChanged,oneof"`
 }
 
+type Event_CredentialChanged struct {
+	// A credential as it is now: new, or revoked.
+	CredentialChanged *Credential `protobuf:"bytes,24,opt,name=credential_changed,json=credentialChanged,oneof"`
+}
+
 func (*Event_DispatcherStarted) isEvent_Fact() {}
 
 func (*Event_JobSubmitted) isEvent_Fact() {}
@@ -607,6 +622,8 @@ func (*Event_SchedulingPaused) isEvent_Fact() {}
 func (*Event_UserFavored) isEvent_Fact() {}
 
 func (*Event_AccountChanged) isEvent_Fact() {}
+
+func (*Event_CredentialChanged) isEvent_Fact() {}
 
 // A dispatcher's first append, which shuts out the one before. No node takes work until it has registered again.
 type DispatcherStarted struct {
@@ -2478,10 +2495,10 @@ var File_ballast_v1_events_proto protoreflect.FileDescriptor
 const file_ballast_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"\x17ballast/v1/events.proto\x12\n" +
-	"ballast.v1\x1a\x14ballast/v1/job.proto\x1a\x19ballast/v1/fairness.proto\"J\n" +
+	"ballast.v1\x1a\x1cballast/v1/credentials.proto\x1a\x14ballast/v1/job.proto\x1a\x19ballast/v1/fairness.proto\"J\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12)\n" +
-	"\x06events\x18\x02 \x03(\v2\x11.ballast.v1.EventR\x06events\"\x8b\v\n" +
+	"\x06events\x18\x02 \x03(\v2\x11.ballast.v1.EventR\x06events\"\xd4\v\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12N\n" +
@@ -2509,7 +2526,8 @@ const file_ballast_v1_events_proto_rawDesc = "" +
 	"\x0epolicy_applied\x18\x14 \x01(\v2\x19.ballast.v1.PolicyAppliedH\x00R\rpolicyApplied\x12K\n" +
 	"\x11scheduling_paused\x18\x15 \x01(\v2\x1c.ballast.v1.SchedulingPausedH\x00R\x10schedulingPaused\x12<\n" +
 	"\fuser_favored\x18\x16 \x01(\v2\x17.ballast.v1.UserFavoredH\x00R\vuserFavored\x12E\n" +
-	"\x0faccount_changed\x18\x17 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\x0eaccountChangedB\x06\n" +
+	"\x0faccount_changed\x18\x17 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\x0eaccountChanged\x12G\n" +
+	"\x12credential_changed\x18\x18 \x01(\v2\x16.ballast.v1.CredentialH\x00R\x11credentialChangedB\x06\n" +
 	"\x04fact\"e\n" +
 	"\x11DispatcherStarted\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
@@ -2710,9 +2728,10 @@ var file_ballast_v1_events_proto_goTypes = []any{
 	(*SchedulingPaused)(nil),  // 31: ballast.v1.SchedulingPaused
 	(*UserFavored)(nil),       // 32: ballast.v1.UserFavored
 	(*AccountChanged)(nil),    // 33: ballast.v1.AccountChanged
-	(*JobSpec)(nil),           // 34: ballast.v1.JobSpec
-	(*Amount)(nil),            // 35: ballast.v1.Amount
-	(*StepSpec)(nil),          // 36: ballast.v1.StepSpec
+	(*Credential)(nil),        // 34: ballast.v1.Credential
+	(*JobSpec)(nil),           // 35: ballast.v1.JobSpec
+	(*Amount)(nil),            // 36: ballast.v1.Amount
+	(*StepSpec)(nil),          // 37: ballast.v1.StepSpec
 }
 var file_ballast_v1_events_proto_depIdxs = []int32{
 	3,  // 0: ballast.v1.Batch.events:type_name -> ballast.v1.Event
@@ -2737,31 +2756,32 @@ var file_ballast_v1_events_proto_depIdxs = []int32{
 	31, // 19: ballast.v1.Event.scheduling_paused:type_name -> ballast.v1.SchedulingPaused
 	32, // 20: ballast.v1.Event.user_favored:type_name -> ballast.v1.UserFavored
 	33, // 21: ballast.v1.Event.account_changed:type_name -> ballast.v1.AccountChanged
-	6,  // 22: ballast.v1.JobSubmitted.job:type_name -> ballast.v1.JobRecord
-	7,  // 23: ballast.v1.JobSubmitted.blobs:type_name -> ballast.v1.Blob
-	34, // 24: ballast.v1.JobRecord.spec:type_name -> ballast.v1.JobSpec
-	10, // 25: ballast.v1.StepStarted.shares:type_name -> ballast.v1.Share
-	35, // 26: ballast.v1.StepStarted.licences:type_name -> ballast.v1.Amount
-	35, // 27: ballast.v1.Share.resources:type_name -> ballast.v1.Amount
-	12, // 28: ballast.v1.StepStopping.stop:type_name -> ballast.v1.Stop
-	0,  // 29: ballast.v1.Stop.outcome:type_name -> ballast.v1.Outcome
-	13, // 30: ballast.v1.Stop.preemptor:type_name -> ballast.v1.StepRef
-	17, // 31: ballast.v1.PartEnded.result:type_name -> ballast.v1.Result
-	17, // 32: ballast.v1.StepEnded.result:type_name -> ballast.v1.Result
-	17, // 33: ballast.v1.StepRequeued.result:type_name -> ballast.v1.Result
-	0,  // 34: ballast.v1.Result.outcome:type_name -> ballast.v1.Outcome
-	18, // 35: ballast.v1.Result.usage:type_name -> ballast.v1.Usage
-	20, // 36: ballast.v1.StepAdjusted.controls:type_name -> ballast.v1.Controls
-	36, // 37: ballast.v1.StepEdited.spec:type_name -> ballast.v1.StepSpec
-	13, // 38: ballast.v1.StepSuspended.preemptor:type_name -> ballast.v1.StepRef
-	26, // 39: ballast.v1.NodeRegistered.node:type_name -> ballast.v1.NodeSpec
-	35, // 40: ballast.v1.NodeSpec.resources:type_name -> ballast.v1.Amount
-	1,  // 41: ballast.v1.NodeModeSet.mode:type_name -> ballast.v1.NodeMode
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	34, // 22: ballast.v1.Event.credential_changed:type_name -> ballast.v1.Credential
+	6,  // 23: ballast.v1.JobSubmitted.job:type_name -> ballast.v1.JobRecord
+	7,  // 24: ballast.v1.JobSubmitted.blobs:type_name -> ballast.v1.Blob
+	35, // 25: ballast.v1.JobRecord.spec:type_name -> ballast.v1.JobSpec
+	10, // 26: ballast.v1.StepStarted.shares:type_name -> ballast.v1.Share
+	36, // 27: ballast.v1.StepStarted.licences:type_name -> ballast.v1.Amount
+	36, // 28: ballast.v1.Share.resources:type_name -> ballast.v1.Amount
+	12, // 29: ballast.v1.StepStopping.stop:type_name -> ballast.v1.Stop
+	0,  // 30: ballast.v1.Stop.outcome:type_name -> ballast.v1.Outcome
+	13, // 31: ballast.v1.Stop.preemptor:type_name -> ballast.v1.StepRef
+	17, // 32: ballast.v1.PartEnded.result:type_name -> ballast.v1.Result
+	17, // 33: ballast.v1.StepEnded.result:type_name -> ballast.v1.Result
+	17, // 34: ballast.v1.StepRequeued.result:type_name -> ballast.v1.Result
+	0,  // 35: ballast.v1.Result.outcome:type_name -> ballast.v1.Outcome
+	18, // 36: ballast.v1.Result.usage:type_name -> ballast.v1.Usage
+	20, // 37: ballast.v1.StepAdjusted.controls:type_name -> ballast.v1.Controls
+	37, // 38: ballast.v1.StepEdited.spec:type_name -> ballast.v1.StepSpec
+	13, // 39: ballast.v1.StepSuspended.preemptor:type_name -> ballast.v1.StepRef
+	26, // 40: ballast.v1.NodeRegistered.node:type_name -> ballast.v1.NodeSpec
+	36, // 41: ballast.v1.NodeSpec.resources:type_name -> ballast.v1.Amount
+	1,  // 42: ballast.v1.NodeModeSet.mode:type_name -> ballast.v1.NodeMode
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_events_proto_init() }
@@ -2769,6 +2789,7 @@ func file_ballast_v1_events_proto_init() {
 	if File_ballast_v1_events_proto != nil {
 		return
 	}
+	file_ballast_v1_credentials_proto_init()
 	file_ballast_v1_job_proto_init()
 	file_ballast_v1_fairness_proto_init()
 	file_ballast_v1_events_proto_msgTypes[1].OneofWrappers = []any{
@@ -2793,6 +2814,7 @@ func file_ballast_v1_events_proto_init() {
 		(*Event_SchedulingPaused)(nil),
 		(*Event_UserFavored)(nil),
 		(*Event_AccountChanged)(nil),
+		(*Event_CredentialChanged)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -39,6 +39,7 @@ type SnapshotHead struct {
 	Accounts         *SnapshotAccounts      `protobuf:"bytes,11,opt,name=accounts" json:"accounts,omitempty"`
 	Jobs             uint64                 `protobuf:"varint,12,opt,name=jobs" json:"jobs,omitempty"`
 	Operator         string                 `protobuf:"bytes,13,opt,name=operator" json:"operator,omitempty"`
+	Credentials      []*Credential          `protobuf:"bytes,14,rep,name=credentials" json:"credentials,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -162,6 +163,13 @@ func (x *SnapshotHead) GetOperator() string {
 		return x.Operator
 	}
 	return ""
+}
+
+func (x *SnapshotHead) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
 }
 
 type SnapshotUser struct {
@@ -624,7 +632,7 @@ var File_ballast_v1_snapshot_proto protoreflect.FileDescriptor
 const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
 	"\x19ballast/v1/snapshot.proto\x12\n" +
-	"ballast.v1\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\xc6\x03\n" +
+	"ballast.v1\x1a\x1cballast/v1/credentials.proto\x1a\x17ballast/v1/events.proto\x1a\x19ballast/v1/fairness.proto\x1a\x14ballast/v1/job.proto\"\x80\x04\n" +
 	"\fSnapshotHead\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x04R\bposition\x12\x17\n" +
@@ -639,7 +647,8 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	" \x03(\v2\x18.ballast.v1.SnapshotNodeR\x05nodes\x128\n" +
 	"\baccounts\x18\v \x01(\v2\x1c.ballast.v1.SnapshotAccountsR\baccounts\x12\x12\n" +
 	"\x04jobs\x18\f \x01(\x04R\x04jobs\x12\x1a\n" +
-	"\boperator\x18\r \x01(\tR\boperator\"^\n" +
+	"\boperator\x18\r \x01(\tR\boperator\x128\n" +
+	"\vcredentials\x18\x0e \x03(\v2\x16.ballast.v1.CredentialR\vcredentials\"^\n" +
 	"\fSnapshotUser\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\afavored\x18\x02 \x01(\bR\afavored\x12 \n" +
@@ -710,39 +719,41 @@ var file_ballast_v1_snapshot_proto_goTypes = []any{
 	(*SnapshotStep)(nil),     // 4: ballast.v1.SnapshotStep
 	(*SnapshotRun)(nil),      // 5: ballast.v1.SnapshotRun
 	(*SnapshotAccounts)(nil), // 6: ballast.v1.SnapshotAccounts
-	(*NodeRegistered)(nil),   // 7: ballast.v1.NodeRegistered
-	(NodeMode)(0),            // 8: ballast.v1.NodeMode
-	(*JobRecord)(nil),        // 9: ballast.v1.JobRecord
-	(*Blob)(nil),             // 10: ballast.v1.Blob
-	(*Controls)(nil),         // 11: ballast.v1.Controls
-	(*StepSpec)(nil),         // 12: ballast.v1.StepSpec
-	(*Result)(nil),           // 13: ballast.v1.Result
-	(*StepStarted)(nil),      // 14: ballast.v1.StepStarted
-	(*Stop)(nil),             // 15: ballast.v1.Stop
-	(*StepRef)(nil),          // 16: ballast.v1.StepRef
+	(*Credential)(nil),       // 7: ballast.v1.Credential
+	(*NodeRegistered)(nil),   // 8: ballast.v1.NodeRegistered
+	(NodeMode)(0),            // 9: ballast.v1.NodeMode
+	(*JobRecord)(nil),        // 10: ballast.v1.JobRecord
+	(*Blob)(nil),             // 11: ballast.v1.Blob
+	(*Controls)(nil),         // 12: ballast.v1.Controls
+	(*StepSpec)(nil),         // 13: ballast.v1.StepSpec
+	(*Result)(nil),           // 14: ballast.v1.Result
+	(*StepStarted)(nil),      // 15: ballast.v1.StepStarted
+	(*Stop)(nil),             // 16: ballast.v1.Stop
+	(*StepRef)(nil),          // 17: ballast.v1.StepRef
 }
 var file_ballast_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: ballast.v1.SnapshotHead.users:type_name -> ballast.v1.SnapshotUser
 	2,  // 1: ballast.v1.SnapshotHead.nodes:type_name -> ballast.v1.SnapshotNode
 	6,  // 2: ballast.v1.SnapshotHead.accounts:type_name -> ballast.v1.SnapshotAccounts
-	7,  // 3: ballast.v1.SnapshotNode.registered:type_name -> ballast.v1.NodeRegistered
-	8,  // 4: ballast.v1.SnapshotNode.mode:type_name -> ballast.v1.NodeMode
-	9,  // 5: ballast.v1.SnapshotJob.record:type_name -> ballast.v1.JobRecord
-	4,  // 6: ballast.v1.SnapshotJob.steps:type_name -> ballast.v1.SnapshotStep
-	10, // 7: ballast.v1.SnapshotJob.blobs:type_name -> ballast.v1.Blob
-	11, // 8: ballast.v1.SnapshotStep.controls:type_name -> ballast.v1.Controls
-	12, // 9: ballast.v1.SnapshotStep.spec:type_name -> ballast.v1.StepSpec
-	5,  // 10: ballast.v1.SnapshotStep.run:type_name -> ballast.v1.SnapshotRun
-	13, // 11: ballast.v1.SnapshotStep.result:type_name -> ballast.v1.Result
-	14, // 12: ballast.v1.SnapshotRun.start:type_name -> ballast.v1.StepStarted
-	13, // 13: ballast.v1.SnapshotRun.result:type_name -> ballast.v1.Result
-	15, // 14: ballast.v1.SnapshotRun.stop:type_name -> ballast.v1.Stop
-	16, // 15: ballast.v1.SnapshotRun.suspended_by:type_name -> ballast.v1.StepRef
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 3: ballast.v1.SnapshotHead.credentials:type_name -> ballast.v1.Credential
+	8,  // 4: ballast.v1.SnapshotNode.registered:type_name -> ballast.v1.NodeRegistered
+	9,  // 5: ballast.v1.SnapshotNode.mode:type_name -> ballast.v1.NodeMode
+	10, // 6: ballast.v1.SnapshotJob.record:type_name -> ballast.v1.JobRecord
+	4,  // 7: ballast.v1.SnapshotJob.steps:type_name -> ballast.v1.SnapshotStep
+	11, // 8: ballast.v1.SnapshotJob.blobs:type_name -> ballast.v1.Blob
+	12, // 9: ballast.v1.SnapshotStep.controls:type_name -> ballast.v1.Controls
+	13, // 10: ballast.v1.SnapshotStep.spec:type_name -> ballast.v1.StepSpec
+	5,  // 11: ballast.v1.SnapshotStep.run:type_name -> ballast.v1.SnapshotRun
+	14, // 12: ballast.v1.SnapshotStep.result:type_name -> ballast.v1.Result
+	15, // 13: ballast.v1.SnapshotRun.start:type_name -> ballast.v1.StepStarted
+	14, // 14: ballast.v1.SnapshotRun.result:type_name -> ballast.v1.Result
+	16, // 15: ballast.v1.SnapshotRun.stop:type_name -> ballast.v1.Stop
+	17, // 16: ballast.v1.SnapshotRun.suspended_by:type_name -> ballast.v1.StepRef
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_snapshot_proto_init() }
@@ -750,6 +761,7 @@ func file_ballast_v1_snapshot_proto_init() {
 	if File_ballast_v1_snapshot_proto != nil {
 		return
 	}
+	file_ballast_v1_credentials_proto_init()
 	file_ballast_v1_events_proto_init()
 	file_ballast_v1_fairness_proto_init()
 	file_ballast_v1_job_proto_init()

@@ -10,6 +10,8 @@ import (
 type Policy struct {
 	// Admins may act on any job and on the cluster, as root may.
 	Admins []string `toml:"admins"`
+	// AdminHosts are the joined hosts whose word is taken for root and the admins.
+	AdminHosts []string `toml:"admin_hosts"`
 	// AllowRoot lets root submit jobs.
 	AllowRoot bool `toml:"allow_root"`
 	// MaxRequeues bounds how often a step runs again after node failures.

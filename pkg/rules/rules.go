@@ -103,6 +103,10 @@ func (r *Rules) Command(now state.Time, command *pb.Command) (*pb.CommandResult,
 		return r.control(request.Control)
 	case *pb.Command_Admin:
 		return &pb.CommandResult{}, r.admin(request.Admin)
+	case *pb.Command_CreateCredential:
+		return r.createCredential(request.CreateCredential)
+	case *pb.Command_RevokeCredential:
+		return r.revokeCredentials(request.RevokeCredential.GetIdOrName())
 	case *pb.Command_Account:
 		fact, err := r.state.Accounts.Decide(r.state.Policy, r.state.IsAdmin(r.by), r.by, request.Account, int64(r.now))
 		if fact != nil && err == nil {

@@ -41,6 +41,9 @@ func (s *State) Apply(event *pb.Event) error {
 	case *pb.Event_DispatcherStarted:
 		s.takeOver(fact.DispatcherStarted)
 		return nil
+	case *pb.Event_CredentialChanged:
+		s.changeCredential(fact.CredentialChanged)
+		return nil
 	case *pb.Event_NodeRegistered:
 		s.nodeChanged(s.register(fact.NodeRegistered))
 		return nil

@@ -18,7 +18,7 @@ func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 		TimeMs: int64(s.Now), Cluster: s.Cluster, Operator: s.Operator,
 		LastJob: uint64(s.LastJob), LastRegistration: s.LastRegistration,
 		Policy: s.Policy.Text, PausedClasses: slices.Sorted(maps.Keys(s.Paused)), Jobs: uint64(len(s.jobs)),
-		Accounts: s.Accounts.Save(),
+		Accounts: s.Accounts.Save(), Credentials: s.AllCredentials(),
 	}
 	for _, user := range s.Users {
 		head.Users = append(head.Users, &pb.SnapshotUser{
@@ -98,6 +98,9 @@ func Restore(options Options, head *pb.SnapshotHead, next func() (*pb.SnapshotJo
 	var err error
 	if s.Policy, err = policy.Parse(head.GetPolicy()); err != nil {
 		return nil, err
+	}
+	for _, credential := range head.GetCredentials() {
+		s.Credentials[credential.GetId()] = credential
 	}
 	for _, class := range head.GetPausedClasses() {
 		s.Paused[class] = true

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/ballast-sched/ballast/pkg/accounts"
+	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 )
 
@@ -54,6 +55,8 @@ type State struct {
 	Users   []*User
 	// Licences are the cluster-wide counters in use.
 	Licences Counters
+	// Credentials are by id. Each is replaced when it changes, never changed in place.
+	Credentials map[string]*pb.Credential
 	// LiveSteps and EndedSteps count the steps in the state.
 	LiveSteps, EndedSteps int
 
@@ -76,6 +79,7 @@ func New(options Options) *State {
 		borrowed: options.Borrowed,
 		Policy:   policy.Default(),
 		Accounts: accounts.NewBook(),
+		Credentials: map[string]*pb.Credential{},
 		Paused:   map[string]bool{},
 		jobs:     map[JobID]*Job{},
 		nodes:    map[string]*Node{},

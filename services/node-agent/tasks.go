@@ -66,7 +66,7 @@ func (a *agent) callRoll(ctx context.Context, call *wire.RollCall) {
 	var peers sync.WaitGroup
 	for _, node := range call.GetNodes() {
 		peers.Go(func() {
-			subject := bus.Vouched(bus.Name(a.cfg.Name), bus.Name(call.GetUser()), bus.TasksMethod(node))
+			subject := bus.ComputeNode.Vouched(bus.Name(a.cfg.Name), bus.Name(call.GetUser()), bus.TasksMethod(node))
 			for retry := (backoff{}); wanted(); <-retry.next() {
 				if response, _ := bus.Call[*pb.TasksResponse](ctx, a.bus, subject, join); response.GetDone() {
 					return

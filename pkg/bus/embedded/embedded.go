@@ -1,9 +1,8 @@
-// Package embedded runs a nats-server inside the process, for a one-machine cluster.
+// Package embedded runs a nats-server inside the process: a one-machine cluster's, or one server of a larger bus.
 package embedded
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,72 +12,58 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
+	"github.com/ballast-sched/ballast/pkg/credentials"
 )
 
-// urlFile holds the bus's address and the services' password, for services started by themselves.
-const urlFile = "bus.url"
+// ConfigFile is where, in a server's directory, `ballastd init` puts its settings.
+const ConfigFile = "config/nats.conf"
 
-// Server is a running bus. It listens on loopback, needs a password, and syncs every write.
+// Server is a running bus. It takes only the cluster's credentials, and syncs every write.
 type Server struct {
-	// URL includes the services' credentials.
-	URL    *url.URL
+	// Access is the services'. It is set only by Start.
+	Access bus.Access
 	server *server.Server
 }
 
-// ReadURL returns the address, with credentials, of the bus that keeps its data in dir.
-func ReadURL(dir string) (*url.URL, error) {
-	text, err := os.ReadFile(filepath.Join(dir, urlFile))
-	if err != nil {
-		return nil, err
-	}
-	return url.Parse(strings.TrimSpace(string(text)))
-}
-
-// Start runs a bus on the data in dir. It keeps the last run's password and, if that is free, its
-// port, so that services outside the process find it again.
+// Start runs a one-machine bus on loopback, on the data in dir. It keeps the last run's key and,
+// if that is free, its port, so that clients outside the process find it again.
 func Start(ctx context.Context, dir string) (*Server, error) {
-	address, err := ReadURL(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		address, err = &url.URL{Scheme: "nats", Host: "127.0.0.1:0", User: url.UserPassword("services", rand.Text())}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
 	store := filepath.Join(dir, "bus")
 	if err := os.MkdirAll(store, 0o700); err != nil {
 		return nil, err
 	}
-	password, _ := address.User.Password()
-	natsServer, err := server.NewServer(&server.Options{
-		ServerName: "ballast", Host: "127.0.0.1", Port: freePort(ctx, address), NoSigs: true,
-		Username: address.User.Username(), Password: password,
-		JetStream: true, StoreDir: store, SyncAlways: true, MaxPayload: bus.MaxPayload, DisableJetStreamBanner: true,
-	})
+	last, _ := bus.ReadAccess(dir) // what is missing is made anew
+	authority, err := credentials.Load(filepath.Join(dir, credentials.KeyFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		authority, err = credentials.Create(filepath.Join(dir, credentials.KeyFile))
+		last.Credentials = nil
+	}
 	if err != nil {
 		return nil, err
 	}
-	log := &logger{fatal: make(chan string, 1)}
-	natsServer.SetLogger(log, false, false)
-	natsServer.Start()
-	s := &Server{URL: address, server: natsServer}
-	select {
-	case cause := <-log.fatal:
-		err = fmt.Errorf("the bus did not start: %s", cause)
-	default:
-		if !natsServer.ReadyForConnections(time.Minute) {
-			err = errors.New("the bus did not start within a minute")
-			break
-		}
-		address.Host = natsServer.Addr().String()
-		err = renameio.WriteFile(filepath.Join(dir, urlFile), []byte(address.String()+"\n"), 0o600)
+	options := &server.Options{
+		ServerName: "ballast", Host: "127.0.0.1", Port: freePort(ctx, last.URL),
+		JetStream: true, StoreDir: store, SyncAlways: true, MaxPayload: bus.MaxPayload,
+	}
+	if err := trust(options, authority); err != nil {
+		return nil, err
+	}
+	s, err := start(options)
+	if err != nil {
+		return nil, err
+	}
+	if s.Access = (bus.Access{URL: s.URL(), Credentials: last.Credentials}); len(last.Credentials) == 0 {
+		s.Access.Credentials, err = authority.Services()
+	}
+	if err == nil && (s.Access.URL != last.URL || len(last.Credentials) == 0) {
+		err = s.Access.Write(dir)
 	}
 	if err != nil {
 		s.Stop()
@@ -87,19 +72,85 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	return s, nil
 }
 
-func freePort(ctx context.Context, last *url.URL) int {
-	port, _ := strconv.Atoi(last.Port())
-	probe, err := new(net.ListenConfig).Listen(ctx, "tcp", last.Host)
-	if err != nil || probe.Close() != nil || port == 0 {
+func trust(options *server.Options, authority *credentials.Authority) error {
+	trusted, err := authority.Trust()
+	if err != nil {
+		return err
+	}
+	operator, err := jwt.DecodeOperatorClaims(trusted.Operator)
+	if err != nil {
+		return err
+	}
+	accounts, err := server.NewDirAccResolver(filepath.Join(options.StoreDir, "accounts"), 0, 0, server.NoDelete)
+	if err != nil {
+		return err
+	}
+	for key, account := range trusted.Accounts {
+		// One that is there may hold revocations.
+		if stored, _ := accounts.LoadAcc(key); stored == "" {
+			err = errors.Join(err, accounts.Store(key, account))
+		}
+	}
+	options.TrustedOperators, options.SystemAccount, options.AccountResolver = []*jwt.OperatorClaims{operator}, trusted.SystemAccount, accounts
+	return err
+}
+
+// StartConfigured runs the server that ConfigFile describes, in the working directory.
+func StartConfigured() (*Server, error) {
+	options, err := server.ProcessConfigFile(ConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	return start(options)
+}
+
+func start(options *server.Options) (*Server, error) {
+	options.NoSigs, options.DisableJetStreamBanner = true, true
+	natsServer, err := server.NewServer(options)
+	if err != nil {
+		return nil, err
+	}
+	log := &logger{fatal: make(chan string, 1)}
+	natsServer.SetLogger(log, false, false)
+	natsServer.Start()
+	s := &Server{server: natsServer}
+	select {
+	case cause := <-log.fatal:
+		err = fmt.Errorf("the bus did not start: %s", cause)
+	default:
+		if natsServer.ReadyForConnections(time.Minute) {
+			return s, nil
+		}
+		err = errors.New("the bus did not start within a minute")
+	}
+	s.Stop()
+	return nil, err
+}
+
+func freePort(ctx context.Context, lastURL string) int {
+	last, err := url.Parse(lastURL)
+	if err != nil || last.Port() == "" {
 		return server.RANDOM_PORT
 	}
+	probe, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:"+last.Port())
+	if err != nil || probe.Close() != nil {
+		return server.RANDOM_PORT
+	}
+	port, _ := strconv.Atoi(last.Port()) // it has just been listened on
 	return port
 }
 
-// Connect joins the bus from inside the process.
+// URL is where the server listens.
+func (s *Server) URL() string { return s.server.ClientURL() }
+
+// Connect joins a bus made by Start from inside the process.
 func (s *Server) Connect(service string) (*bus.Conn, error) {
-	return bus.Connect(s.URL.String(), service, nats.InProcessServer(s.server))
+	// Pings would only mistake a busy machine for a broken link.
+	return s.Access.Connect(service, nats.InProcessServer(s.server), nats.PingInterval(nats.DefaultPingInterval))
 }
+
+// Reload reads ConfigFile and the certificates again. Connections stay open.
+func (s *Server) Reload() error { return s.server.Reload() }
 
 // Stop shuts the bus down and waits until its files are closed.
 func (s *Server) Stop() {
@@ -114,12 +165,7 @@ func (*logger) Noticef(format string, args ...any) {
 	slog.Debug("bus: " + fmt.Sprintf(format, args...))
 }
 
-func (*logger) Warnf(format string, args ...any) {
-	// The password is random, and lives in a file that only its owner reads.
-	if !strings.HasPrefix(format, "Plaintext passwords") {
-		slog.Warn("bus: " + fmt.Sprintf(format, args...))
-	}
-}
+func (*logger) Warnf(format string, args ...any) { slog.Warn("bus: " + fmt.Sprintf(format, args...)) }
 
 func (*logger) Errorf(format string, args ...any) { slog.Error("bus: " + fmt.Sprintf(format, args...)) }
 
