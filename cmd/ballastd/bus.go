@@ -2,6 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,10 +18,13 @@ import (
 func busCommand() *cobra.Command {
 	var dir place
 	command := &cobra.Command{
-		Use: "bus", Short: "Run only the embedded bus, for services started one by one on this machine", Args: cobra.NoArgs,
+		Use: "bus", Short: "Run only the bus: a server that init described, or else one for this machine alone", Args: cobra.NoArgs,
 		RunE: untilSignalled(func(ctx context.Context) error {
+			if _, err := os.Stat(dir.path(embedded.ConfigFile)); !errors.Is(err, fs.ErrNotExist) {
+				return runBusServer(ctx, &dir)
+			}
 			return withBus(ctx, &dir, func(server *embedded.Server) error {
-				announce("bus=nats://%s", server.URL.Host)
+				announce("bus=%s", server.URL())
 				<-ctx.Done()
 				return nil
 			})
@@ -34,10 +44,65 @@ func withBus(ctx context.Context, dir *place, use func(*embedded.Server) error) 
 		return err
 	}
 	defer lock.Close()
+	given, err := settings[busSettings]()
+	if err != nil {
+		return err
+	}
 	server, err := embedded.Start(ctx, string(*dir))
 	if err != nil {
 		return err
 	}
 	defer server.Stop()
+	server.Access.UserRate = int(given.UserRate)
 	return use(server)
+}
+
+// renewalNotice is how long before its certificate expires a server begins to say so.
+const renewalNotice = 30 * 24 * time.Hour
+
+func runBusServer(ctx context.Context, dir *place) error {
+	if err := errors.Join(dir.create(), os.Chdir(string(*dir))); err != nil {
+		return err
+	}
+	lock, err := dir.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	inUse, err := loadPair(certificateFile)
+	if err != nil {
+		return err
+	}
+	server, err := embedded.StartConfigured()
+	if err != nil {
+		return err
+	}
+	defer server.Stop()
+	announce("bus=%s", server.URL())
+	for warned := (time.Time{}); ; {
+		if ends := inUse.Leaf.NotAfter; time.Until(ends) < renewalNotice && time.Since(warned) > time.Hour {
+			slog.Error("the bus's certificate needs renewing: run `ballastd renew`", "expires", ends)
+			warned = time.Now()
+		}
+		asked := false
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-reload:
+			asked = true
+		case <-time.After(time.Minute):
+		}
+		onDisk, err := loadPair(certificateFile)
+		if err == nil && (asked || !onDisk.Leaf.Equal(inUse.Leaf)) {
+			if err = server.Reload(); err == nil {
+				inUse = onDisk
+				slog.Info("the bus has read its settings again", "certificate_expires", inUse.Leaf.NotAfter)
+			}
+		}
+		if err != nil {
+			slog.Error("the bus keeps its old settings and certificate", "error", err)
+		}
+	}
 }

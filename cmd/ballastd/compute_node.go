@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 
@@ -23,6 +24,11 @@ func agentDir(dir *place, config *nodeagent.Config) string {
 func runComputeNode(dir *place) func(context.Context, *bus.Conn, nodeagent.Config, func()) error {
 	return func(ctx context.Context, conn *bus.Conn, config nodeagent.Config, ready func()) error {
 		config.Dir = agentDir(dir, &config)
+		if joined := conn.Host.Name; joined != "" {
+			if config.Name = cmp.Or(config.Name, joined); config.Name != joined {
+				return fmt.Errorf("this host joined as %s, so it cannot be %s: unset BALLAST_NODE_NAME", joined, config.Name)
+			}
+		}
 		if config.Socket != "" {
 			return nodeagent.Run(ctx, conn, config, ready)
 		}

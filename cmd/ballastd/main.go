@@ -24,6 +24,7 @@ func main() {
 		PersistentPreRunE: func(*cobra.Command, []string) error { return startLogging() },
 	}
 	root.AddCommand(upCommand(), busCommand(), starterCommand(), simulateCommand(), workloadCommand())
+	root.AddCommand(initCommand(), renewCommand(), joinCommand())
 	root.AddCommand(serviceCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "ballastd:", err)

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
-	"github.com/ballast-sched/ballast/pkg/bus/embedded"
+	"github.com/ballast-sched/ballast/pkg/credentials"
 	"github.com/ballast-sched/ballast/services/accounting"
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
@@ -33,55 +33,54 @@ func configured[Config any](run func(context.Context, *bus.Conn, Config, func())
 	}
 }
 
+func gatewayRunner(dir *place) runner {
+	return configured(gateway.Run, func(c *gateway.Config) { c.Socket = cmp.Or(c.Socket, dir.socket()) })
+}
+
+func submitRunner(dir *place) runner {
+	return configured(submit.Run, func(c *submit.Config) { c.ClusterKey = cmp.Or(c.ClusterKey, dir.path(credentials.KeyFile)) })
+}
+
+func agentRunner(dir *place) runner {
+	return configured(runComputeNode(dir), func(*nodeagent.Config) {})
+}
+
 func serviceCommands() []*cobra.Command {
 	dir := new(place)
 	return []*cobra.Command{
 		pamCommand(dir),
-		serviceCommand(dir, "gateway", "Serve the commands' socket",
-			configured(gateway.Run, func(c *gateway.Config) { c.Socket = cmp.Or(c.Socket, dir.socket()) })),
-		serviceCommand(dir, "submit", "Admit jobs and answer queries", submit.Run),
+		serviceCommand(dir, "gateway", "Serve the commands' socket", gatewayRunner(dir)),
+		serviceCommand(dir, "submit", "Admit jobs and answer queries", submitRunner(dir)),
 		serviceCommand(dir, "scheduler", "Place jobs on nodes", configured(scheduler.Run, func(*scheduler.Config) {})),
 		serviceCommand(dir, "dispatcher", "Write the job log, or stand by to", configured(dispatcher.Run, func(*dispatcher.Config) {})),
 		serviceCommand(dir, "accounting", "Keep history and usage, and publish the standings",
 			configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(*dir) })),
-		serviceCommand(dir, "node-agent", "Run jobs on this machine", configured(runComputeNode(dir), func(*nodeagent.Config) {})),
+		serviceCommand(dir, "node-agent", "Run jobs on this machine", agentRunner(dir)),
 	}
 }
 
 func serviceCommand(dir *place, name, short string, run runner) *cobra.Command {
 	command := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
-		Long: short + ".\n\nIt joins the bus at BALLAST_BUS_URL, or else the one that runs on its directory.",
-		RunE: untilSignalled(func(ctx context.Context) error {
-			conn, err := joinBus(dir, name)
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
-			readyWhileConnected(conn)
-			if err := dir.create(); err != nil {
-				return err
-			}
-			return run(ctx, conn, sync.OnceFunc(func() { announce("%s", name) }))
-		}),
+		Long: short + ".\n\nIt joins the bus at BALLAST_BUS_URL, or else the one that its directory names.",
+		RunE: untilSignalled(func(ctx context.Context) error { return serveAlone(ctx, dir, name, run) }),
 	}
 	dir.addFlag(command)
 	return command
 }
 
-func joinBus(dir *place, service string) (*bus.Conn, error) {
-	given, err := settings[struct {
-		BusURL string `split_words:"true"`
-	}]()
+func serveAlone(ctx context.Context, dir *place, name string, run runner) error {
+	conn, err := joinBus(ctx, dir, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if given.BusURL == "" {
-		local, err := embedded.ReadURL(string(*dir))
-		if err != nil {
-			return nil, fmt.Errorf("no bus to join (%w): set BALLAST_BUS_URL, or give the --dir of a running `ballastd up` or `ballastd bus`", err)
-		}
-		given.BusURL = local.String()
+	defer conn.Close()
+	if host := conn.Host; host.Name != "" && name != map[bus.Voucher]string{bus.ComputeNode: "node-agent", bus.Login: "gateway"}[host.Role] {
+		return fmt.Errorf("%s joined as a %s host, and those credentials cannot run the %s: give another --dir", host.Name, host.Role, name)
 	}
-	return bus.Connect(given.BusURL, service)
+	readyWhileConnected(conn)
+	if err := dir.create(); err != nil {
+		return err
+	}
+	return run(ctx, conn, sync.OnceFunc(func() { announce("%s", name) }))
 }

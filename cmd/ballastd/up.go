@@ -17,7 +17,6 @@ import (
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
 	"github.com/ballast-sched/ballast/services/scheduler"
-	"github.com/ballast-sched/ballast/services/submit"
 )
 
 // oneProcess is a whole cluster in this process. Its services still talk only over the bus.
@@ -92,12 +91,12 @@ func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
 		return err
 	}
 	schedulerReady := up.start(ctx, "scheduler", configured(scheduler.Run, func(*scheduler.Config) {}))
-	up.start(ctx, "submit", submit.Run)()
+	up.start(ctx, "submit", submitRunner(&up.dir))()
 	schedulerReady()
 	accountingReady()
 	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
 	if ctx.Err() == nil {
-		announce("socket=%s bus=nats://%s", up.dir.socket(), up.server.URL.Host)
+		announce("socket=%s bus=%s", up.dir.socket(), up.server.URL())
 	}
 	return nil
 }

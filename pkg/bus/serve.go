@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"log/slog"
+	"math"
 
 	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/attribute"
@@ -29,7 +30,7 @@ type Caller struct {
 // Answer sends the response or, if err is set, the error. A caller that hears nothing asks again,
 // so a failure to send is only logged.
 func (c Caller) Answer(response proto.Message, err error) {
-	if c.inbox == "" {
+	if !IsInbox(c.inbox) {
 		return
 	}
 	msg := &nats.Msg{Subject: c.inbox}
@@ -51,23 +52,46 @@ func (c Caller) Answer(response proto.Message, err error) {
 	}
 }
 
-// Listen calls handle with each message on a subject, one at a time and in order, until ctx ends.
+// Decode reads a request of at most limit bytes. Its error is one for the caller.
+func Decode(contentType string, data []byte, limit int, request proto.Message) error {
+	if len(data) > limit {
+		return api.TooLarge()
+	}
+	if err := api.Unmarshal(contentType, data, request); err != nil {
+		return pb.Invalid.Errorf("the request is not a %s: %.500v", proto.MessageName(request).Name(), err)
+	}
+	return nil
+}
+
+// Receive calls handle with each message on a subject, one at a time and in order, until ctx ends.
 // Of the listeners that name the same group, one gets each message; with no group, all do.
-func Listen[M proto.Message](ctx context.Context, c *Conn, subject Subject, group string, handle func(Caller, M)) error {
-	subscription, err := c.QueueSubscribe(string(subject), group, func(msg *nats.Msg) {
-		caller := Caller{Subject: Subject(msg.Subject), conn: c, inbox: msg.Reply, contentType: msg.Header.Get(ContentType), traceparent: msg.Header.Get(telemetry.Header)}
-		message := api.New[M]()
-		if err := api.Unmarshal(caller.contentType, msg.Data, message); err != nil {
-			caller.Answer(nil, pb.Invalid.Errorf("the request is not a %s: %v", proto.MessageName(message).Name(), err))
-			return
-		}
-		handle(caller, message)
-	})
+func (c *Conn) Receive(ctx context.Context, subject Subject, group string, handle nats.MsgHandler) error {
+	subscription, err := c.QueueSubscribe(string(subject), group, handle)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() }) // fails only once the connection is closed
-	return c.Flush()
+	// If the link breaks first, the subscription is made when it is back.
+	if _ = c.Flush(); c.IsClosed() {
+		return nats.ErrConnectionClosed
+	}
+	return nil
+}
+
+func (c *Conn) callerOf(msg *nats.Msg) Caller {
+	return Caller{Subject: Subject(msg.Subject), conn: c, inbox: msg.Reply, contentType: msg.Header.Get(ContentType), traceparent: msg.Header.Get(telemetry.Header)}
+}
+
+// Listen is Receive for messages of one type.
+func Listen[M proto.Message](ctx context.Context, c *Conn, subject Subject, group string, handle func(Caller, M)) error {
+	return c.Receive(ctx, subject, group, func(msg *nats.Msg) {
+		caller, message := c.callerOf(msg), api.New[M]()
+		if err := Decode(caller.contentType, msg.Data, math.MaxInt, message); err != nil {
+			caller.Answer(nil, err)
+			return
+		}
+		handle(caller, message)
+	})
 }
 
 // Serve answers a method of the API for every user, each call in its own goroutine, until ctx ends.
@@ -75,17 +99,32 @@ func Listen[M proto.Message](ctx context.Context, c *Conn, subject Subject, grou
 func Serve[Request, Response proto.Message](ctx context.Context, c *Conn, method api.Method[Request, Response],
 	handle func(ctx context.Context, user string, request Request) (Response, error),
 ) error {
-	return Listen(ctx, c, API(Any, method.Name), method.Name, func(caller Caller, request Request) {
-		user := caller.Subject.Owner()
+	answer := func(caller Caller, response proto.Message, err error) {
+		if caller.Answer(response, err); err != nil {
+			refusals.Add(ctx, 1, metric.WithAttributes(attribute.String("method", method.Name), attribute.String("code", telemetry.Word(pb.AsError(err).GetCode()))))
+		}
+	}
+	return c.Receive(ctx, API(Any, method.Name), method.Name, func(msg *nats.Msg) {
+		caller := c.callerOf(msg)
+		user, size := caller.Subject.Owner(), len(msg.Data)
 		if user == "" {
-			caller.Answer(nil, pb.Denied.Errorf("subject %s names no user", caller.Subject))
+			answer(caller, nil, pb.Denied.Errorf("subject %s names no user", caller.Subject))
+			return
+		}
+		quota, err := c.quotas.take(user, size)
+		if err != nil {
+			answer(caller, nil, err)
 			return
 		}
 		go func() {
-			response, err := handle(telemetry.Under(ctx, caller.traceparent), user, request)
-			if caller.Answer(response, err); err != nil {
-				refusals.Add(ctx, 1, metric.WithAttributes(attribute.String("method", method.Name), attribute.String("code", telemetry.Word(pb.AsError(err).GetCode()))))
+			request := api.New[Request]()
+			var response Response
+			err := Decode(caller.contentType, msg.Data, api.MaxRequestBytes, request)
+			if err == nil {
+				response, err = handle(telemetry.Under(ctx, caller.traceparent), user, request)
 			}
+			quota.release(size)
+			answer(caller, response, err)
 		}()
 	})
 }

@@ -57,7 +57,9 @@ func Join(invitation Token) Subject { return owned("invitation", invitation, "jo
 func Intake(user Token) Subject { return Subject("ballast.intake." + user) }
 
 // PortalIntake is Intake for a job that an account's portal has left.
-func PortalIntake(account, user Token) Subject { return owned(string(Portal), account, "intake."+string(user)) }
+func PortalIntake(account, user Token) Subject {
+	return owned(string(Portal), account, "intake."+string(user))
+}
 
 // Answers go only to subjects that begin with one of these.
 const (

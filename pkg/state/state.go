@@ -76,15 +76,15 @@ type State struct {
 // New returns the state of an empty log.
 func New(options Options) *State {
 	s := &State{
-		borrowed: options.Borrowed,
-		Policy:   policy.Default(),
-		Accounts: accounts.NewBook(),
+		borrowed:    options.Borrowed,
+		Policy:      policy.Default(),
+		Accounts:    accounts.NewBook(),
 		Credentials: map[string]*pb.Credential{},
-		Paused:   map[string]bool{},
-		jobs:     map[JobID]*Job{},
-		nodes:    map[string]*Node{},
-		users:    map[string]*User{},
-		shapes:   map[string]*Shape{},
+		Paused:      map[string]bool{},
+		jobs:        map[JobID]*Job{},
+		nodes:       map[string]*Node{},
+		users:       map[string]*User{},
+		shapes:      map[string]*Shape{},
 	}
 	if options.KeepBlobs {
 		s.blobs = map[string]*blob{}

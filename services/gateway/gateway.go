@@ -31,6 +31,8 @@ type Config struct {
 	Socket string
 	// Node is set on a compute node, whose word is taken only for users who have a job on it.
 	Node string `ignored:"true"`
+	// HTTPS is for callers on other machines.
+	HTTPS HTTPS
 }
 
 // answerTimeout is longer than any service takes, a wait's long poll included.
@@ -61,6 +63,9 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	server := &http.Server{Handler: routes, ConnContext: withPeer, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	// Calls in flight are cut off: their clients ask again, with the same idempotency key.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := g.serveRemote(ctx, config.HTTPS); err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	ready()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serving %s: %w", config.Socket, err)
@@ -132,7 +137,7 @@ func (g *gateway) subject(user *users.User, method string) (bus.Subject, error) 
 		return "", pb.NotFound.Errorf("there is no method %.80q", method)
 	}
 	if g.node != "" {
-		return bus.Vouched(bus.Name(g.node), bus.Name(user.Name), method), nil
+		return bus.ComputeNode.Vouched(bus.Name(g.node), bus.Name(user.Name), method), nil
 	}
-	return bus.API(bus.Name(user.Name), method), nil
+	return g.conn.API(user.Name, method), nil
 }

@@ -72,6 +72,9 @@ func (s *service) queue(ctx context.Context, user string, request *pb.SubmitRequ
 
 // admit checks the request's job and completes it with the site's defaults.
 func (s *service) admit(ctx context.Context, user string, request *pb.SubmitRequest) (notes []string, err error) {
+	if err := s.fillIn(user, request.GetJob()); err != nil {
+		return nil, err
+	}
 	var filter []string
 	s.replica.View(func(cluster *state.State) { filter = cluster.Policy.Admission.Filter })
 	if request.Job, notes, err = submitfilter.Run(ctx, filter, user, request.GetJob()); err != nil {

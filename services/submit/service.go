@@ -31,8 +31,14 @@ type service struct {
 	beats      map[string]*pb.HeartbeatRequest // the last of each node
 }
 
+// Config is the service's settings.
+type Config struct {
+	// ClusterKey is the file with which credentials are signed. Without it, none are issued.
+	ClusterKey string `split_words:"true"`
+}
+
 // Run serves until ctx ends.
-func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
+func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error {
 	log, err := joblog.Open(ctx, conn)
 	if err != nil {
 		return err
@@ -50,11 +56,14 @@ func Run(ctx context.Context, conn *bus.Conn, ready func()) error {
 		bus.Serve(ctx, conn, api.Nodes, s.nodes),
 		bus.Serve(ctx, conn, api.Cluster, s.cluster),
 		s.serveForecasts(ctx),
+		s.serveVerbs(ctx),
+		s.serveCredentials(ctx, config.ClusterKey),
 		s.relayVouched(ctx),
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),
 	); err != nil {
 		return err
 	}
+	s.serveIntake(ctx)
 	s.observe(ctx, log)
 	if telemetry.Tracing() {
 		go s.traceWaits(ctx)

@@ -20,7 +20,7 @@ const relayTimeout = 25 * time.Second
 // relayVouched passes on the calls that hosts and portals make for users, until ctx ends.
 func (s *service) relayVouched(ctx context.Context) error {
 	for _, voucher := range []bus.Voucher{bus.ComputeNode, bus.Login, bus.Portal} {
-		subscription, err := s.conn.QueueSubscribe(string(voucher.Vouched(bus.Any, bus.Any, ">")), "vouch", func(call *nats.Msg) {
+		err := s.conn.Receive(ctx, voucher.Vouched(bus.Any, bus.Any, ">"), "vouch", func(call *nats.Msg) {
 			go func() {
 				if answer := s.relay(ctx, voucher, call); bus.IsInbox(call.Reply) {
 					_ = call.RespondMsg(answer) // a caller that hears nothing asks again
@@ -30,9 +30,8 @@ func (s *service) relayVouched(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() }) // fails only once the connection is closed
 	}
-	return s.conn.Flush()
+	return nil
 }
 
 func (s *service) relay(ctx context.Context, voucher bus.Voucher, call *nats.Msg) *nats.Msg {

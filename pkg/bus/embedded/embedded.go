@@ -40,7 +40,14 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 		return nil, err
 	}
 	last, _ := bus.ReadAccess(dir) // what is missing is made anew
+	if last.Certificates() != nil {
+		return nil, fmt.Errorf("%s belongs to a cluster on many machines: give another --dir", dir)
+	}
 	authority, err := credentials.Load(filepath.Join(dir, credentials.KeyFile))
+	if streams, _ := os.ReadDir(filepath.Join(store, "jetstream")); errors.Is(err, fs.ErrNotExist) && len(streams) > 0 {
+		// A new key would open a new account, in which the queue is empty.
+		return nil, fmt.Errorf("%s holds a job log but no %s: restore that from a backup, or give another --dir", dir, credentials.KeyFile)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		authority, err = credentials.Create(filepath.Join(dir, credentials.KeyFile))
 		last.Credentials = nil
