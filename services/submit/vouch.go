@@ -77,7 +77,7 @@ func vouches(cluster *state.State, voucher bus.Voucher, name, user string) error
 			return pb.Denied.Errorf("this portal acts only for the members of account %s, and %s is not one", name, user)
 		}
 	case slices.Contains(cluster.Policy.AdminHosts, name):
-	case cluster.IsAdmin(user):
+	case cluster.IsAdmin(user) && hasJoined(cluster, name):
 		return pb.Denied.Errorf("%s is an admin, and the word of host %s is not taken for one: use a host in the policy's admin_hosts, or add this one", user, name)
 	case voucher == bus.ComputeNode && !hasJobOn(cluster.Node(name), user):
 		return pb.Denied.Errorf("%s is a compute node, and speaks only for users who have a job on it, which %s has not: use a login host", name, user)
@@ -89,4 +89,14 @@ func hasJobOn(node *state.Node, user string) bool {
 	return node != nil && slices.ContainsFunc(node.Parts, func(part *state.Part) bool {
 		return !part.Ended && part.Step.Job.Record.GetUser() == user
 	})
+}
+
+// hasJoined is false for a host that uses the services' credentials, and so could speak for anyone without asking.
+func hasJoined(cluster *state.State, host string) bool {
+	for _, credential := range cluster.Credentials {
+		if credential.OfHost() && credential.GetName() == host {
+			return true
+		}
+	}
+	return false
 }
