@@ -132,7 +132,7 @@ func TestTheClockAloneStartsJobs(t *testing.T) {
 		open = ["%[3]s-%[4]s"]`,
 		tomlTime(opens, -time.Hour), tomlTime(opens, 0), opens.UTC().Format(time.TimeOnly), opens.Add(time.Hour).UTC().Format(time.TimeOnly)))
 	const onNode = `request{wall_limit_s:60 requirements:'Machine == "node0%d"'}`
-	// Each is a second later than the last, so that the calendar's wake-up does not stand in for the start date's.
+	// A second later, so that the calendar's wake-up does not stand in for the start date's.
 	date := opens.Add(time.Second)
 	jobs := map[uint64]time.Time{s.queue(sleepForLong, onNode+" start_after_ms:%d", 0, date.UnixMilli()): date}
 	for node := 1; node <= 3; node++ {
@@ -142,6 +142,16 @@ func TestTheClockAloneStartsJobs(t *testing.T) {
 		if started := time.UnixMilli(s.running(job).GetStartedMs()); started.Before(due) {
 			t.Errorf("job %d started at %v, before %v", job, started, due)
 		}
+	}
+}
+
+func TestTheClockAloneEndsAReservationThatHasAccumulatedForLongEnough(t *testing.T) {
+	s := startSite(t, 1, 2, 1, "[scheduler]\norder = \"arrival\"\naccumulate_for = \"1s\"\ndefer_for = \"1h\"\n")
+	s.running(s.queue(sleepForLong, "request{wall_limit_s:600}"))
+	wide := s.queue("true", "request{total_tasks:2 wall_limit_s:600}")
+	long := s.completed(s.queue("true", "request{wall_limit_s:6000}"))
+	if held := long.GetStartedMs() - s.Steps(wide)[0].Job.GetSubmittedMs(); held < 1000 {
+		t.Errorf("the reservation was held for %d ms", held)
 	}
 }
 
