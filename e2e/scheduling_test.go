@@ -253,14 +253,16 @@ func TestPreemptionSuspendsAndResumes(t *testing.T) {
 	urgent := s.queue("until [ -e finish ]; do sleep 0.05; done", "request{class:'urgent' memory_per_task_mb:100}")
 	s.Await(victim, pb.StepState_STEP_STATE_SUSPENDED)
 	s.running(urgent)
+	last := s.queue("true", "request{class:'low' total_tasks:3}")
+	s.says(fmt.Sprint("ballast why ", victim, last), "is suspended", "(in 4")
 	// A process that is really stopped does not notice.
 	time.Sleep(300 * time.Millisecond)
 	s.Write("release", "")
 	time.Sleep(300 * time.Millisecond)
 	s.Write("finish", "")
-	last := s.completed(urgent).GetEndedMs()
-	if step := s.completed(victim); step.GetAttempt() != 1 || step.GetEndedMs() < last {
-		t.Errorf("the victim did not wait for the job that ended at %d: %v", last, step.StepInfo)
+	finished := s.completed(urgent).GetEndedMs()
+	if step := s.completed(victim); step.GetAttempt() != 1 || step.GetEndedMs() < finished {
+		t.Errorf("the victim did not wait for the job that ended at %d: %v", finished, step.StepInfo)
 	}
 }
 

@@ -1,7 +1,6 @@
 package forecast
 
 import (
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/matcher"

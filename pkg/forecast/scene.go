@@ -3,7 +3,6 @@
 package forecast
 
 import (
-
 	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/matcher"
 	"github.com/ballast-sched/ballast/pkg/pb"

@@ -2,7 +2,10 @@ package submit
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,7 +57,7 @@ func newBudget() forecast.Budget {
 	return func() bool { return time.Since(began()) > forecastBudget }
 }
 
-func (f *forecaster) inTurn(ctx context.Context, work func() error) error {
+func (f *forecaster) inTurn(ctx context.Context, work func() error) (err error) {
 	select {
 	case f.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -63,9 +66,15 @@ func (f *forecaster) inTurn(ctx context.Context, work func() error) error {
 		return pb.OverLimit.Errorf("too many estimates are being asked for at once: try again")
 	}
 	began := time.Now()
-	err := work()
-	time.AfterFunc(time.Since(began), func() { <-f.turn })
-	return err
+	defer func() {
+		// The work touches only copies, so a broken invariant in it need not stop the cluster.
+		if fault := recover(); fault != nil {
+			slog.Error("a forecast failed", "fault", fault, "stack", string(debug.Stack()))
+			err = errors.New("the forecast failed through a fault in Ballast: the server's log has the details")
+		}
+		time.AfterFunc(time.Since(began), func() { <-f.turn })
+	}()
+	return work()
 }
 
 // capture takes the scene, to which `extra` steps are going to be added.
