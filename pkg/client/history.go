@@ -61,8 +61,24 @@ func (c *Client) Accounts(ctx context.Context, request *pb.AccountsRequest) (*pb
 		if err != nil {
 			return nil, err
 		}
-		all.Period, all.Accounts = page.GetPeriod(), append(all.Accounts, page.GetAccounts()...)
+		all.Period, all.PeriodMonths, all.Accounts = page.GetPeriod(), page.GetPeriodMonths(), append(all.Accounts, page.GetAccounts()...)
 		if request.From = page.GetNext(); request.From == "" {
+			return all, nil
+		}
+	}
+}
+
+// Usage returns all the pages of a usage report as one.
+func (c *Client) Usage(ctx context.Context, request *pb.UsageRequest) (*pb.UsageResponse, error) {
+	request = proto.CloneOf(request)
+	all := &pb.UsageResponse{}
+	for {
+		page, err := Call(ctx, c, api.Usage, request)
+		if err != nil {
+			return nil, err
+		}
+		all.Capacity, all.Rows = page.GetCapacity(), append(all.Rows, page.GetRows()...)
+		if request.From = page.GetNext(); request.From == 0 {
 			return all, nil
 		}
 	}

@@ -273,8 +273,10 @@ type AccountsResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Accounts []*AccountInfo         `protobuf:"bytes,1,rep,name=accounts" json:"accounts,omitempty"`
 	// The first month of the present period.
-	Period        uint32 `protobuf:"varint,2,opt,name=period" json:"period,omitempty"`
-	Next          string `protobuf:"bytes,3,opt,name=next" json:"next,omitempty"`
+	Period uint32 `protobuf:"varint,2,opt,name=period" json:"period,omitempty"`
+	Next   string `protobuf:"bytes,3,opt,name=next" json:"next,omitempty"`
+	// The length of every period.
+	PeriodMonths  uint32 `protobuf:"varint,4,opt,name=period_months,json=periodMonths" json:"period_months,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +330,13 @@ func (x *AccountsResponse) GetNext() string {
 		return x.Next
 	}
 	return ""
+}
+
+func (x *AccountsResponse) GetPeriodMonths() uint32 {
+	if x != nil {
+		return x.PeriodMonths
+	}
+	return 0
 }
 
 type LedgerRequest struct {
@@ -486,7 +495,9 @@ type SharesRequest struct {
 	// Only these accounts and what is below them.
 	Accounts []string `protobuf:"bytes,2,rep,name=accounts" json:"accounts,omitempty"`
 	// From the last page's `next`.
-	From          uint32 `protobuf:"varint,3,opt,name=from" json:"from,omitempty"`
+	From uint32 `protobuf:"varint,3,opt,name=from" json:"from,omitempty"`
+	// Also the accounts that none of `users` is in.
+	AllAccounts   bool `protobuf:"varint,4,opt,name=all_accounts,json=allAccounts" json:"all_accounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +551,13 @@ func (x *SharesRequest) GetFrom() uint32 {
 		return x.From
 	}
 	return 0
+}
+
+func (x *SharesRequest) GetAllAccounts() bool {
+	if x != nil {
+		return x.AllAccounts
+	}
+	return false
 }
 
 // The tree, depth first, starting with the root.
@@ -844,12 +862,13 @@ func (x *PrioritiesResponse) GetNext() *StepRef {
 }
 
 type StepPriority struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Id      *JobRef                `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
-	User    string                 `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
-	Account string                 `protobuf:"bytes,3,opt,name=account" json:"account,omitempty"`
-	Class   string                 `protobuf:"bytes,4,opt,name=class" json:"class,omitempty"`
-	Qos     string                 `protobuf:"bytes,5,opt,name=qos" json:"qos,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As users write it: 41, 41.1 or 41_7.
+	Id      string `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	User    string `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
+	Account string `protobuf:"bytes,3,opt,name=account" json:"account,omitempty"`
+	Class   string `protobuf:"bytes,4,opt,name=class" json:"class,omitempty"`
+	Qos     string `protobuf:"bytes,5,opt,name=qos" json:"qos,omitempty"`
 	// Each is its weight times a factor from 0 to 1.
 	Terms        *PriorityTerms `protobuf:"bytes,6,opt,name=terms" json:"terms,omitempty"`
 	Priority     float64        `protobuf:"fixed64,7,opt,name=priority" json:"priority,omitempty"`
@@ -892,11 +911,11 @@ func (*StepPriority) Descriptor() ([]byte, []int) {
 	return file_ballast_v1_history_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *StepPriority) GetId() *JobRef {
+func (x *StepPriority) GetId() string {
 	if x != nil {
 		return x.Id
 	}
-	return nil
+	return ""
 }
 
 func (x *StepPriority) GetUser() string {
@@ -1496,11 +1515,12 @@ const file_ballast_v1_history_proto_rawDesc = "" +
 	"\x0fAccountsRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x14\n" +
 	"\x05users\x18\x02 \x03(\tR\x05users\x12\x12\n" +
-	"\x04from\x18\x03 \x01(\tR\x04from\"s\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\"\x98\x01\n" +
 	"\x10AccountsResponse\x123\n" +
 	"\baccounts\x18\x01 \x03(\v2\x17.ballast.v1.AccountInfoR\baccounts\x12\x16\n" +
 	"\x06period\x18\x02 \x01(\rR\x06period\x12\x12\n" +
-	"\x04next\x18\x03 \x01(\tR\x04next\")\n" +
+	"\x04next\x18\x03 \x01(\tR\x04next\x12#\n" +
+	"\rperiod_months\x18\x04 \x01(\rR\fperiodMonths\")\n" +
 	"\rLedgerRequest\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\">\n" +
 	"\x0eLedgerResponse\x12,\n" +
@@ -1509,11 +1529,12 @@ const file_ballast_v1_history_proto_rawDesc = "" +
 	"LedgerLine\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12-\n" +
-	"\x05entry\x18\x03 \x01(\v2\x17.ballast.v1.LedgerEntryR\x05entry\"U\n" +
+	"\x05entry\x18\x03 \x01(\v2\x17.ballast.v1.LedgerEntryR\x05entry\"x\n" +
 	"\rSharesRequest\x12\x14\n" +
 	"\x05users\x18\x01 \x03(\tR\x05users\x12\x1a\n" +
 	"\baccounts\x18\x02 \x03(\tR\baccounts\x12\x12\n" +
-	"\x04from\x18\x03 \x01(\rR\x04from\"N\n" +
+	"\x04from\x18\x03 \x01(\rR\x04from\x12!\n" +
+	"\fall_accounts\x18\x04 \x01(\bR\vallAccounts\"N\n" +
 	"\x0eSharesResponse\x12(\n" +
 	"\x04rows\x18\x01 \x03(\v2\x14.ballast.v1.ShareRowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\rR\x04next\"\xbe\x02\n" +
@@ -1536,9 +1557,9 @@ const file_ballast_v1_history_proto_rawDesc = "" +
 	"\x05steps\x18\x01 \x03(\v2\x18.ballast.v1.StepPriorityR\x05steps\x123\n" +
 	"\aweights\x18\x02 \x01(\v2\x19.ballast.v1.PriorityTermsR\aweights\x12\x16\n" +
 	"\x06levels\x18\x03 \x01(\bR\x06levels\x12'\n" +
-	"\x04next\x18\x04 \x01(\v2\x13.ballast.v1.StepRefR\x04next\"\xd2\x02\n" +
-	"\fStepPriority\x12\"\n" +
-	"\x02id\x18\x01 \x01(\v2\x12.ballast.v1.JobRefR\x02id\x12\x12\n" +
+	"\x04next\x18\x04 \x01(\v2\x13.ballast.v1.StepRefR\x04next\"\xbe\x02\n" +
+	"\fStepPriority\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x18\n" +
 	"\aaccount\x18\x03 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05class\x18\x04 \x01(\tR\x05class\x12\x10\n" +
@@ -1645,7 +1666,6 @@ var file_ballast_v1_history_proto_goTypes = []any{
 	(*StepRef)(nil),                // 20: ballast.v1.StepRef
 	(*AccountInfo)(nil),            // 21: ballast.v1.AccountInfo
 	(*LedgerEntry)(nil),            // 22: ballast.v1.LedgerEntry
-	(*JobRef)(nil),                 // 23: ballast.v1.JobRef
 }
 var file_ballast_v1_history_proto_depIdxs = []int32{
 	19, // 0: ballast.v1.HistoryRequest.selection:type_name -> ballast.v1.Selection
@@ -1659,16 +1679,15 @@ var file_ballast_v1_history_proto_depIdxs = []int32{
 	13, // 8: ballast.v1.PrioritiesResponse.steps:type_name -> ballast.v1.StepPriority
 	14, // 9: ballast.v1.PrioritiesResponse.weights:type_name -> ballast.v1.PriorityTerms
 	20, // 10: ballast.v1.PrioritiesResponse.next:type_name -> ballast.v1.StepRef
-	23, // 11: ballast.v1.StepPriority.id:type_name -> ballast.v1.JobRef
-	14, // 12: ballast.v1.StepPriority.terms:type_name -> ballast.v1.PriorityTerms
-	0,  // 13: ballast.v1.UsageRequest.by:type_name -> ballast.v1.UsageKey
-	17, // 14: ballast.v1.UsageResponse.rows:type_name -> ballast.v1.UsageRow
-	18, // 15: ballast.v1.UsageResponse.capacity:type_name -> ballast.v1.CapacityRow
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 11: ballast.v1.StepPriority.terms:type_name -> ballast.v1.PriorityTerms
+	0,  // 12: ballast.v1.UsageRequest.by:type_name -> ballast.v1.UsageKey
+	17, // 13: ballast.v1.UsageResponse.rows:type_name -> ballast.v1.UsageRow
+	18, // 14: ballast.v1.UsageResponse.capacity:type_name -> ballast.v1.CapacityRow
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_history_proto_init() }

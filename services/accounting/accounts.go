@@ -51,7 +51,7 @@ func (b *books) listAccounts(user string, request *pb.AccountsRequest) (*pb.Acco
 		}
 	}
 	period := accounts.PeriodOf(rules, b.dayAt(now).day.Month())
-	response := &pb.AccountsResponse{Period: uint32(period)}
+	response := &pb.AccountsResponse{Period: uint32(period), PeriodMonths: uint32(rules.PeriodMonths)}
 	names, users, costs, size := setOf(request.GetNames()), setOf(request.GetUsers()), b.jobCosts(now), 0
 	for _, account := range book.All() {
 		if account.Name < request.GetFrom() || !names.admits(account.Name) {

@@ -49,7 +49,7 @@ func (b *books) priorityOf(step *state.Step, ranker *fairshare.Ranker, standings
 	}
 	terms := ranker.Terms(job)
 	return &pb.StepPriority{
-		Id: id, User: user.Name, Account: request.GetAccount(), Class: request.GetClass(), Qos: request.GetQos(),
+		Id: state.RefText(id), User: user.Name, Account: request.GetAccount(), Class: request.GetClass(), Qos: request.GetQos(),
 		Terms: termsMessage(terms), Priority: terms.Sum(), PredictedCpuS: job.PredictedArea(),
 		Level: b.state.Accounts.Level(b.state.Policy, user.Name), Favored: user.Favored || step.Controls.GetFavored(), UserPriority: step.Controls.GetUserPriority(),
 	}

@@ -30,7 +30,7 @@ func (s *session) shares(_ context.Context, _ string, request *pb.SharesRequest)
 			}
 		}
 		tree := b.meter.Tree(b.now())
-		walk := treeWalk{users: setOf(request.GetUsers()), accounts: setOf(request.GetAccounts())}
+		walk := treeWalk{users: setOf(request.GetUsers()), accounts: setOf(request.GetAccounts()), allAccounts: request.GetAllAccounts()}
 		walk.visit(&tree.Root, 0, false)
 		page, next := pageOf(walk.rows, request.GetFrom())
 		response = &pb.SharesResponse{Next: next}
@@ -44,6 +44,7 @@ func (s *session) shares(_ context.Context, _ string, request *pb.SharesRequest)
 // treeWalk lists the nodes asked for, with the accounts above them.
 type treeWalk struct {
 	users, accounts nameSet
+	allAccounts     bool
 	rows            []treeRow
 }
 
@@ -61,7 +62,7 @@ func (w *treeWalk) visit(node *fairshare.Node, depth uint32, within bool) {
 	}) {
 		w.visit(child, depth+1, within)
 	}
-	if wanted := within && w.users.admits(node.User); !wanted && depth > 0 && len(w.rows) == at+1 {
+	if wanted := within && (w.users.admits(node.User) || w.allAccounts && node.User == ""); !wanted && depth > 0 && len(w.rows) == at+1 {
 		w.rows = w.rows[:at]
 	}
 }

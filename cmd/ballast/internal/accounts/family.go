@@ -1,7 +1,37 @@
 // Package accounts is the commands for history, usage, shares and accounts.
 package accounts
 
-import "github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+)
 
 // Family lists the commands.
-var Family = cli.Family{}
+var Family = cli.Family{
+	Programs: map[string]cli.Program{"sshare": program(sshareCommand), "sprio": program(sprioCommand)},
+	Subcommands: func() []*cobra.Command {
+		return []*cobra.Command{accountCommand(), usageCommand(), exemptCommand(), favorCommand(), swfCommand()}
+	},
+}
+
+// Manuals describes the programs for their man pages.
+func Manuals() []*cobra.Command { return []*cobra.Command{sshareCommand(), sprioCommand()} }
+
+func program(build func() *cobra.Command) cli.Program {
+	return func(ctx context.Context, args []string) error {
+		command := build()
+		command.SilenceErrors, command.SilenceUsage = true, true
+		command.SetArgs(append([]string{}, args...)) // with nil it would read os.Args
+		return command.ExecuteContext(ctx)
+	}
+}
+
+// group is a command that only holds others. Unlike cobra's own, it fails on one that it does not know.
+func group(command *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	command.Args, command.RunE = cobra.NoArgs, func(command *cobra.Command, _ []string) error { return command.Help() }
+	command.AddCommand(subcommands...)
+	return command
+}

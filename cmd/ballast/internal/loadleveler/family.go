@@ -11,11 +11,12 @@ import (
 var Family = cli.Family{Programs: map[string]cli.Program{
 	"llsubmit": llsubmit.main, "llq": llq.main, "llcancel": llcancel.main, "llhold": llhold.main, "llprio": llprio.main,
 	"llstatus": llstatus.main, "llclass": llclass.main, "llfavorjob": llfavorjob.main, "llfavoruser": llfavoruser.main, "llctl": llctl.main,
+	"llsummary": llsummary.main,
 }}
 
 // Manuals describes the programs for their man pages.
 func Manuals() (manuals []*cobra.Command) {
-	for _, c := range []*command{&llsubmit, &llq, &llcancel, &llhold, &llprio, &llstatus, &llclass, &llfavorjob, &llfavoruser, &llctl} {
+	for _, c := range []*command{&llsubmit, &llq, &llcancel, &llhold, &llprio, &llstatus, &llclass, &llfavorjob, &llfavoruser, &llctl, &llsummary} {
 		manuals = append(manuals, &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples})
 	}
 	return manuals

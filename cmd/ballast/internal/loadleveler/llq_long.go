@@ -34,7 +34,8 @@ func longView(ctx context.Context, in *invocation, selection *pb.Selection) step
 			fmt.Fprintln(out)
 		}
 		if in.has("-l") {
-			WriteStanza(out, step)
+			fmt.Fprintf(out, "===== Job Step %s =====\n", stepID(step))
+			writeStanza(out, step)
 		}
 		if !in.has("-s") {
 			return nil
@@ -62,9 +63,8 @@ func (s stanza) put(label, value string) {
 	fmt.Fprintf(s.out, "%*s: %s\n", s.width, label, cli.Text(value))
 }
 
-// WriteStanza writes all that is known of a step listed with details, as `llq -l` does.
-func WriteStanza(out io.Writer, step client.Step) {
-	fmt.Fprintf(out, "===== Job Step %s =====\n", stepID(step))
+// writeStanza writes all that is known of a step listed with details, as `llq -l` does.
+func writeStanza(out io.Writer, step client.Step) {
 	s := stanza{out, 19}
 	s.put("Job Step Id", stepID(step))
 	s.put("Job Name", jobName(step))
