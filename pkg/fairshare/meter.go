@@ -31,6 +31,7 @@ type Meter struct {
 	byName   map[Association]*tally
 	runs     map[*state.Step]run
 	ranking  ranking
+	queues   queues
 }
 
 // tally is one association's usage, in billing units times seconds.
@@ -68,6 +69,7 @@ func RestoreMeter(s *state.State, saved *pb.SavedMeter) *Meter {
 		}
 	}
 	for step := range s.Live() {
+		m.queues.count(step, 1)
 		if charging(step) && m.runs[step].tally == nil {
 			m.open(step, step.Run.Started.Add(step.Run.SuspendedFor))
 		}
@@ -114,6 +116,8 @@ func (m *Meter) Running(now state.Time) iter.Seq[Charge] {
 
 // StepChanged starts or stops charging a step.
 func (m *Meter) StepChanged(step, was *state.Step) {
+	m.queues.count(step, 1)
+	m.queues.count(was, -1)
 	if !was.Phase.Active() {
 		if step.Phase.Active() {
 			m.open(step, m.state.Now)

@@ -19,12 +19,11 @@ type Job struct {
 	Standing
 }
 
-// Standing is where a user stands in an account: see Standings.Factor and Standings.Excess.
-type Standing struct{ Factor, Excess float64 }
-
-// Of returns a user's standing for an account.
-func (s *Standings) Of(user, account string) Standing {
-	return Standing{s.Factor(user, account), s.Excess(user, account)}
+// Standing is where a user stands in an account.
+type Standing struct {
+	Factor float64
+	// Contended is set while most users have a standing queue.
+	Contended bool
 }
 
 // PredictedArea is CPUs times seconds, guessing the run time as the mean of the user's last two.
@@ -74,28 +73,36 @@ func RankerOf(s *state.State) *Ranker {
 	return NewRanker(s.Policy, nodes, cpus)
 }
 
-// largestArea is where the predicted factor reaches 0.
-const largestArea = 1e12
+const (
+	// largestArea is where the predicted factor reaches 0.
+	largestArea = 1e12
+	// tieBreak scales a term down to where it only orders the steps of equal rank.
+	tieBreak = 1e-6
+)
 
 // Terms weighs a step.
 func (r *Ranker) Terms(job Job) Terms {
+	job.Age = max(job.Age, 0)
 	terms, changing := r.Fixed(&job), r.Changing(&job)
 	terms.Age, terms.Predicted, terms.Fairshare = changing.Age, changing.Predicted, changing.Fairshare
 	return terms
 }
 
-// Changing returns the terms that can change while a step waits.
+// Changing returns the terms that can change while a step waits. The age may be negative, so that
+// steps can be compared by their ages at any one moment in the past.
 func (r *Ranker) Changing(job *Job) Terms {
 	weights := &r.policy.Priority
-	return Terms{
-		Age:       weights.Age * factor(float64(job.Age.Std())/float64(weights.MaxAge), false),
+	terms := Terms{
+		Age:       weights.Age * min(float64(job.Age.Std())/float64(weights.MaxAge), 1),
 		Predicted: weights.Predicted * factor(math.Log(job.PredictedArea())/math.Log(largestArea), true),
 		Fairshare: weights.Fairshare * job.Factor,
 	}
+	if job.Contended && weights.Predicted > 0 && weights.Fairshare > 0 {
+		// Either would let a user buy a larger share: by queueing more, or by running short jobs.
+		terms.Age, terms.Predicted = terms.Age*tieBreak, terms.Predicted*tieBreak
+	}
+	return terms
 }
-
-// Guards says whether the age guard protects the steps of a user with this standing.
-func (r *Ranker) Guards(Standing) bool { return true }
 
 // Fixed returns the terms that depend on the request alone.
 func (r *Ranker) Fixed(job *Job) Terms {

@@ -2,7 +2,6 @@ package fairshare
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/ballast-sched/ballast/pkg/accounts"
@@ -12,70 +11,47 @@ import (
 
 // Standings are the users' ranks at one time. They never change. Nil standings make everyone equal.
 type Standings struct {
-	index  map[Association]int
-	places []place
+	index     map[Association]int
+	ranks     []uint32
+	contended bool
 }
 
-type place struct {
-	rank   uint32
-	excess float32
-}
-
-// placeOf rounds the excess to seven binary digits, so that standings do not change with every second of usage.
-func placeOf(user *Node) place {
-	return place{user.Rank, math.Float32frombits((math.Float32bits(float32(user.Excess)) + 1<<15) &^ (1<<16 - 1))}
-}
-
-func (s *Standings) find(user, account string) (place, bool) {
+// Factor is the fairshare factor, above 0 and up to 1, of a user's steps for an account.
+func (s *Standings) Factor(user, account string) float64 {
+	if s == nil {
+		return 1
+	}
 	i, found := s.index[Association{user, account}]
 	if !found && account != "" {
 		i, found = s.index[Association{User: user}]
 	}
 	if !found {
-		return place{}, false
+		return 1 // as for anyone with no usage
 	}
-	return s.places[i], true
+	return float64(s.ranks[i]) / float64(len(s.ranks))
 }
 
-// Factor is the fairshare factor, above 0 and up to 1, of a user's steps for an account.
-func (s *Standings) Factor(user, account string) float64 {
-	if s != nil {
-		if at, found := s.find(user, account); found {
-			return float64(at.rank) / float64(len(s.places))
-		}
-	}
-	return 1 // as for anyone with no usage
-}
-
-// Excess is how far over its share the association is, as a ratio: see Node.Excess.
-func (s *Standings) Excess(user, account string) float64 {
-	if s == nil {
-		return 1
-	}
-	if at, found := s.find(user, account); found {
-		return float64(at.excess)
-	}
-	return 1.0 / MaxExcess
+// Of returns a user's standing for an account.
+func (s *Standings) Of(user, account string) Standing {
+	return Standing{s.Factor(user, account), s != nil && s.contended}
 }
 
 // Message converts to the wire form.
 func (s *Standings) Message() *pb.Standings {
-	n := len(s.places)
-	message := &pb.Standings{Users: make([]string, n), Accounts: make([]string, n), Ranks: make([]uint32, n), Excess: make([]float32, n)}
+	n := len(s.ranks)
+	message := &pb.Standings{Users: make([]string, n), Accounts: make([]string, n), Ranks: s.ranks, Contended: s.contended}
 	for association, i := range s.index {
 		message.Users[i], message.Accounts[i] = association.User, association.Account
-		message.Ranks[i], message.Excess[i] = s.places[i].rank, s.places[i].excess
 	}
 	return message
 }
 
 // StandingsOf converts from the wire form.
 func StandingsOf(message *pb.Standings) *Standings {
-	n := min(len(message.GetUsers()), len(message.GetAccounts()), len(message.GetRanks()), len(message.GetExcess()))
-	s := &Standings{index: make(map[Association]int, n), places: make([]place, n)}
+	n := min(len(message.GetUsers()), len(message.GetAccounts()), len(message.GetRanks()))
+	s := &Standings{index: make(map[Association]int, n), ranks: message.GetRanks()[:n], contended: message.GetContended()}
 	for i := range n {
 		s.index[Association{message.GetUsers()[i], message.GetAccounts()[i]}] = i
-		s.places[i] = place{message.GetRanks()[i], message.GetExcess()[i]}
 	}
 	return s
 }
@@ -114,15 +90,15 @@ func (m *Meter) Tree(now state.Time) *Tree {
 
 // Standings returns the ranks at a time, and the same value as before if none has changed.
 func (m *Meter) Standings(now state.Time) *Standings {
-	users, r := m.Tree(now).Users, &m.ranking
-	if r.last != nil && slices.EqualFunc(users, r.last.places, func(user *Node, was place) bool { return placeOf(user) == was }) {
+	users, r, contended := m.Tree(now).Users, &m.ranking, m.contended(now)
+	if r.last != nil && r.last.contended == contended && slices.EqualFunc(users, r.last.ranks, func(user *Node, was uint32) bool { return user.Rank == was }) {
 		return r.last
 	}
-	fresh := &Standings{places: make([]place, len(users))}
+	fresh := &Standings{ranks: make([]uint32, len(users)), contended: contended}
 	for i, user := range users {
-		fresh.places[i] = placeOf(user)
+		fresh.ranks[i] = user.Rank
 	}
-	if r.last != nil && len(r.last.places) == len(users) {
+	if r.last != nil && len(r.last.ranks) == len(users) {
 		fresh.index = r.last.index
 	} else {
 		fresh.index = maps.Clone(r.index)

@@ -23,9 +23,6 @@ type Node struct {
 	Usage          float64
 	LevelFairshare float64
 	Rank           uint32
-	// Excess is usage over share, among the rivals that are using the cluster, at the highest level
-	// of the tree where the two differ. Ranks say who is ahead, and this says by how much.
-	Excess float64
 
 	// among is the account within which the node is ranked.
 	among *Node
@@ -92,8 +89,6 @@ func (t *Tree) Add(parent *Node, account, user string, shares int64) *Node {
 func (t *Tree) Rank() {
 	t.Root.addUp()
 	t.Root.weighChildren()
-	t.Root.Excess = 1
-	t.Root.spreadExcess()
 	t.left = uint32(len(t.Users))
 	t.rank = t.left
 	t.visit(t.Root.rivals)
@@ -119,38 +114,6 @@ func (n *Node) weighChildren() {
 			child.LevelFairshare = float64(float64(child.Shares)*child.among.Usage) / float64(float64(child.among.rivalShares)*child.Usage)
 		}
 		child.weighChildren()
-	}
-}
-
-const (
-	// MaxExcess bounds an excess, and its inverse does from below.
-	MaxExcess = 1024
-	// onShare is how far from 1 an account's excess may be before it counts for its members.
-	onShare = 0.02
-	// dormant is the level fairshare from which a rival's shares are taken to be left to the others.
-	dormant = 20
-)
-
-func (n *Node) spreadExcess() {
-	var active int64
-	for _, rival := range n.rivals {
-		if rival.LevelFairshare < dormant {
-			active += rival.Shares
-		}
-	}
-	scale := float64(active) / float64(max(n.rivalShares, 1))
-	for _, rival := range n.rivals {
-		switch {
-		case math.Abs(n.Excess-1) > onShare || rival.Shares == accounts.FromParent:
-			rival.Excess = n.Excess
-		case rival.Shares == 0:
-			rival.Excess = MaxExcess
-		default:
-			rival.Excess = min(max(scale/rival.LevelFairshare, 1.0/MaxExcess), MaxExcess)
-		}
-		if rival.User == "" {
-			rival.spreadExcess()
-		}
 	}
 }
 

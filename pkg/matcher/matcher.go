@@ -32,6 +32,8 @@ type Matcher struct {
 	ledger    *limits.Ledger
 	standings *fairshare.Standings
 	readings  map[*state.Node]reading
+	// guardRecords are by user.
+	guardRecords []*guardRecord
 	// stale is set when the index must be built again.
 	stale bool
 	index
@@ -64,8 +66,8 @@ type index struct {
 	withdrawn bool
 	// opening is when the calendar next opens any node.
 	opening state.Time
-	// aged is when the steps' ages were last taken.
-	aged state.Time
+	// aged is when the steps' ages were last taken, and eldest the earliest that any weighed since became eligible.
+	aged, eldest state.Time
 	// version changes with every change to a timeline.
 	version                           uint64
 	linesMade, hostsEpoch, floorEpoch uint64
@@ -199,6 +201,7 @@ func (m *Matcher) start(e *entry, spots []spot) {
 		return
 	}
 	m.countStart(e, spots)
+	m.rationGuard(e)
 	m.dequeue(e)
 	e.status, e.claim = proposed, m.claimOn(e, spots, m.now, false)
 	if m.policy.Scheduler.NodeAvailability == policy.Combined {

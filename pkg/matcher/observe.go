@@ -51,6 +51,7 @@ func (m observer) StepChanged(step, was *state.Step) {
 // stepLeft follows the end of an attempt.
 func (m *Matcher) stepLeft(step *state.Step) {
 	if m.policy.Scheduler.Order == policy.ByPriority {
+		m.chargeGuard(step)
 		m.outdate(m.userOf(step.Job.User))
 	}
 	if len(m.parked) > 0 {
@@ -180,7 +181,7 @@ func (m *Matcher) confirm(e *entry) bool {
 // rebuild indexes the state afresh, after a change to the rules or to what the nodes are.
 func (m *Matcher) rebuild() {
 	m.index = index{
-		policy: m.state.Policy, families: map[familyKey]*family{}, parked: map[parking][]*line{},
+		policy: m.state.Policy, eldest: never, families: map[familyKey]*family{}, parked: map[parking][]*line{},
 		timers: heap[timer]{less: func(a, b timer) bool { return a.at < b.at }},
 	}
 	m.indexNodes()
@@ -192,6 +193,11 @@ func (m *Matcher) rebuild() {
 	slices.SortStableFunc(steps, func(a, b *state.Step) int { return int(a.Eligible - b.Eligible) })
 	for _, step := range steps {
 		m.add(step)
+	}
+	for _, u := range m.users {
+		if len(u.lines) > 0 && m.policy.Scheduler.Order == policy.ByPriority && m.hoards(u) {
+			m.outdate(u)
+		}
 	}
 	m.stale = false
 }

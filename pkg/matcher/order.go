@@ -94,14 +94,10 @@ func (m *Matcher) placeOf(e *entry) place {
 // score is a step's weighted priority, and when the age guard began to count for it.
 func (m *Matcher) score(e *entry) (score float64, guardedFrom state.Time) {
 	l := e.line
+	m.eldest = min(m.eldest, e.since)
 	job := fairshare.Job{Request: l.shape.of.Request, CPUs: l.shape.cpus(), Age: m.aged.Sub(e.since), LastRuns: l.user.LastRuns, Standing: l.standing}
-	if guardedFrom = e.since; m.policy.Priority.AgeGuard == 0 || !m.ranker.Guards(l.standing) {
-		guardedFrom = never
-	}
-	return l.shape.fixedScore + m.ranker.Changing(&job).Sum(), guardedFrom
+	return l.shape.fixedScore + m.ranker.Changing(&job).Sum(), m.guardedFrom(e)
 }
-
-func (m *Matcher) ageGuard() state.Duration { return durationOf(m.policy.Priority.AgeGuard) }
 
 // SetStandings gives the users' fairshare standings, which hold until the next.
 func (m *Matcher) SetStandings(standings *fairshare.Standings) {
@@ -129,17 +125,19 @@ func (m *Matcher) standingOf(l *line) fairshare.Standing {
 	return u.lastStanding.Standing
 }
 
-// agePeriod is how often the age term is brought up to date: often enough that it moves in 200 steps.
-func (m *Matcher) agePeriod() state.Duration {
-	if m.policy.Scheduler.Order != policy.ByPriority || m.policy.Priority.Age == 0 {
-		return never.Sub(0)
+// nextAges is when the ages must be taken again. Steps all age alike, which leaves their order as it is,
+// until one reaches the greatest age. From then on the ages are taken often enough to move in 200 steps.
+func (m *Matcher) nextAges() state.Time {
+	if m.policy.Priority.Age == 0 || m.eldest == never {
+		return never
 	}
-	return min(max(durationOf(m.policy.Priority.MaxAge)/200, state.Second), 5*state.Minute)
+	greatest := durationOf(m.policy.Priority.MaxAge)
+	return max(m.eldest.Add(greatest), m.aged.Add(min(max(greatest/200, state.Second), 5*state.Minute)))
 }
 
 func (m *Matcher) takeAges() {
-	if m.now.Sub(m.aged) >= m.agePeriod() {
-		m.aged = m.now
+	if m.now >= m.nextAges() {
+		m.aged, m.eldest = m.now, never
 		for _, u := range m.users {
 			m.outdate(u)
 		}
@@ -148,8 +146,8 @@ func (m *Matcher) takeAges() {
 
 // wakeForAge asks for a pass when time alone next changes the order.
 func (m *Matcher) wakeForAge() {
-	m.wakeAt(m.aged.Add(m.agePeriod()))
-	if oldest := m.leaders().oldest; oldest != nil {
+	oldest := m.leaders().oldest
+	if m.wakeAt(m.nextAges()); oldest != nil {
 		m.wakeAt(oldest.guardedFrom.Add(m.ageGuard()))
 	}
 }
@@ -207,7 +205,7 @@ func (m *Matcher) outdate(u *user) {
 // rekeyUser puts each of a user's lines no further forward than the last of those with a higher
 // user priority. So a user priority only ever moves steps back, and never past another user's.
 func (m *Matcher) rekeyUser(u *user) {
-	u.stale = false
+	u.stale, u.hoards = false, m.policy.Scheduler.Order == policy.ByPriority && m.hoards(u)
 	if u.ranked > 0 {
 		slices.SortFunc(u.lines, func(a, b *line) int { return cmp.Compare(b.userPriority, a.userPriority) })
 	}

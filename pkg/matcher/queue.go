@@ -87,6 +87,9 @@ type user struct {
 	singleUser bool
 	// stale is set while the lines' keys are out of date.
 	stale bool
+	// hoards is set while the user has more work than the age guard will see through.
+	hoards bool
+	*guardRecord
 	// lastStanding saves looking the same one up for each line.
 	lastStanding struct {
 		fairshare.Standing
@@ -98,7 +101,10 @@ type user struct {
 
 func (m *Matcher) userOf(of *state.User) *user {
 	for len(m.users) <= of.Index {
-		m.users = append(m.users, &user{User: m.state.Users[len(m.users)]})
+		if len(m.guardRecords) == len(m.users) {
+			m.guardRecords = append(m.guardRecords, &guardRecord{})
+		}
+		m.users = append(m.users, &user{User: m.state.Users[len(m.users)], guardRecord: m.guardRecords[len(m.users)]})
 	}
 	return m.users[of.Index]
 }
@@ -151,6 +157,9 @@ func (m *Matcher) unfile(e *entry) {
 	e.line = nil
 	if l.steps--; l.steps > 0 {
 		return
+	}
+	if len(u.lines) == 1 {
+		u.spent, u.hoards = 0, false
 	}
 	moved := u.lines[len(u.lines)-1]
 	u.lines[l.userSlot], moved.userSlot = moved, l.userSlot

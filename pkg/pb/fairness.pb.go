@@ -1147,8 +1147,8 @@ type Standings struct {
 	Accounts []string `protobuf:"bytes,2,rep,name=accounts" json:"accounts,omitempty"`
 	// From the count of users, the best, down to 1.
 	Ranks []uint32 `protobuf:"varint,3,rep,packed,name=ranks" json:"ranks,omitempty"`
-	// Usage over share: 1 is just the share.
-	Excess        []float32 `protobuf:"fixed32,4,rep,packed,name=excess" json:"excess,omitempty"`
+	// Most users have a standing queue, so their ranks come before the predicted size of their jobs.
+	Contended     bool `protobuf:"varint,5,opt,name=contended" json:"contended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1204,11 +1204,11 @@ func (x *Standings) GetRanks() []uint32 {
 	return nil
 }
 
-func (x *Standings) GetExcess() []float32 {
+func (x *Standings) GetContended() bool {
 	if x != nil {
-		return x.Excess
+		return x.Contended
 	}
-	return nil
+	return false
 }
 
 var File_ballast_v1_fairness_proto protoreflect.FileDescriptor
@@ -1290,12 +1290,12 @@ const file_ballast_v1_fairness_proto_rawDesc = "" +
 	"\x06shares\x18\x02 \x01(\x03R\x06shares\x12 \n" +
 	"\vcoordinator\x18\x03 \x01(\bR\vcoordinator\x12\x12\n" +
 	"\x04mail\x18\x04 \x01(\tR\x04mail\x12\x18\n" +
-	"\adefault\x18\x05 \x01(\bR\adefault\"k\n" +
+	"\adefault\x18\x05 \x01(\bR\adefault\"q\n" +
 	"\tStandings\x12\x14\n" +
 	"\x05users\x18\x01 \x03(\tR\x05users\x12\x1a\n" +
 	"\baccounts\x18\x02 \x03(\tR\baccounts\x12\x14\n" +
-	"\x05ranks\x18\x03 \x03(\rR\x05ranks\x12\x16\n" +
-	"\x06excess\x18\x04 \x03(\x02R\x06excess*\x95\x01\n" +
+	"\x05ranks\x18\x03 \x03(\rR\x05ranks\x12\x1c\n" +
+	"\tcontended\x18\x05 \x01(\bR\tcontended*\x95\x01\n" +
 	"\tEntryKind\x12\x1a\n" +
 	"\x16ENTRY_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10ENTRY_KIND_GRANT\x10\x01\x12\x13\n" +

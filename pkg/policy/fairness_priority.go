@@ -19,7 +19,7 @@ type Priority struct {
 	// FavorSmall and FavorShort turn the size and length factors round.
 	FavorSmall bool `toml:"favor_small"`
 	FavorShort bool `toml:"favor_short"`
-	// AgeGuard is the wait after which one step of a user goes ahead of the weighted order. Zero turns it off.
+	// AgeGuard is the wait after which a step goes ahead of the weighted order. Zero turns it off.
 	AgeGuard Duration `toml:"age_guard"`
 	// Levels orders by the users' project levels before anything else.
 	Levels bool `toml:"levels"`
@@ -27,7 +27,10 @@ type Priority struct {
 
 func defaultPriority() Priority {
 	const day = Duration(24 * time.Hour)
-	return Priority{Predicted: 10000, Fairshare: 2000, QOS: 10000, Class: 10000, MaxAge: 7 * day, MaxLength: 7 * day, AgeGuard: day}
+	return Priority{
+		Age: 5000, Predicted: 10000, Fairshare: 2000, QOS: 10000, Class: 10000,
+		MaxAge: 7 * day, MaxLength: 7 * day, AgeGuard: Duration(30 * time.Hour),
+	}
 }
 
 func (p *Priority) check(c *checker) {

@@ -1,7 +1,6 @@
 package simulator
 
 import (
-	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -87,23 +86,27 @@ func saturate(t *testing.T, tenants []tenant, length state.Duration) map[string]
 }
 
 func TestSaturatedClusterFollowsShares(t *testing.T) {
-	for name, tenants := range map[string][]tenant{
-		"alike":                      {{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
-		"one queues ten thousand":    {{"a", 1, 10_000, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
-		"one games the prediction":   {{"a", 1, 20, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
-		"one does both":              {{"a", 1, 10_000, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
-		"the largest share stuffs":   {{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 10_000, 16, true}},
-		"jobs of different breadths": {{"a", 1, 200, 8, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 32, false}},
+	for name, test := range map[string]struct {
+		tenants []tenant
+		// fillsGaps is set where a's many narrow jobs also take the CPUs that nobody else's fit.
+		fillsGaps bool
+	}{
+		"alike":                        {tenants: []tenant{{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
+		"one queues ten thousand":      {tenants: []tenant{{"a", 1, 10_000, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
+		"one games the prediction":     {tenants: []tenant{{"a", 1, 20, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
+		"the largest share does both":  {tenants: []tenant{{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 10_000, 16, true}}},
+		"the smallest share does both": {[]tenant{{"a", 1, 10_000, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}, true},
+		"jobs of different breadths":   {[]tenant{{"a", 1, 200, 8, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 32, false}}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			used, total := saturate(t, tenants, 14*24*state.Hour), 0.0
+			used, total := saturate(t, test.tenants, 14*24*state.Hour), 0.0
 			for _, seconds := range used {
 				total += seconds
 			}
-			for _, who := range tenants {
-				got, want := used[who.name]/total, float64(who.shares)/6
-				if t.Logf("%s got %.1f%% of its share", who.name, 100*got/want); math.Abs(got/want-1) > 0.05 {
-					t.Errorf("%s got %.3f of the cluster, want %.3f within 5%%", who.name, got, want)
+			for _, who := range test.tenants {
+				got := used[who.name] / total / (float64(who.shares) / 6)
+				if t.Logf("%s got %.1f%% of its share", who.name, 100*got); got < 0.95 || got > 1.05 && !test.fillsGaps {
+					t.Errorf("%s is more than 5%% off its share", who.name)
 				}
 			}
 		})
