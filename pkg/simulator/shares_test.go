@@ -86,26 +86,22 @@ func saturate(t *testing.T, tenants []tenant, length state.Duration) map[string]
 }
 
 func TestSaturatedClusterFollowsShares(t *testing.T) {
-	for name, test := range map[string]struct {
-		tenants []tenant
-		// fillsGaps is set where a's many narrow jobs also take the CPUs that nobody else's fit.
-		fillsGaps bool
-	}{
-		"alike":                        {tenants: []tenant{{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
-		"one queues ten thousand":      {tenants: []tenant{{"a", 1, 10_000, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
-		"one games the prediction":     {tenants: []tenant{{"a", 1, 20, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}},
-		"the largest share does both":  {tenants: []tenant{{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 10_000, 16, true}}},
-		"the smallest share does both": {[]tenant{{"a", 1, 10_000, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}}, true},
-		"jobs of different breadths":   {[]tenant{{"a", 1, 200, 8, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 32, false}}, true},
+	for name, tenants := range map[string][]tenant{
+		"alike":                        {{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
+		"one queues ten thousand":      {{"a", 1, 10_000, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
+		"one games the prediction":     {{"a", 1, 20, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
+		"the largest share does both":  {{"a", 1, 20, 16, false}, {"b", 2, 20, 16, false}, {"c", 3, 10_000, 16, true}},
+		"the smallest share does both": {{"a", 1, 10_000, 16, true}, {"b", 2, 20, 16, false}, {"c", 3, 20, 16, false}},
+		"jobs of different breadths":   {{"a", 1, 200, 8, false}, {"b", 2, 20, 16, false}, {"c", 3, 20, 32, false}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			used, total := saturate(t, test.tenants, 14*24*state.Hour), 0.0
+			used, total := saturate(t, tenants, 14*24*state.Hour), 0.0
 			for _, seconds := range used {
 				total += seconds
 			}
-			for _, who := range test.tenants {
+			for _, who := range tenants {
 				got := used[who.name] / total / (float64(who.shares) / 6)
-				if t.Logf("%s got %.1f%% of its share", who.name, 100*got); got < 0.95 || got > 1.05 && !test.fillsGaps {
+				if t.Logf("%s got %.1f%% of its share", who.name, 100*got); got < 0.95 || got > 1.05 {
 					t.Errorf("%s is more than 5%% off its share", who.name)
 				}
 			}
