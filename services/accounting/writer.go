@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/services/accounting/internal/store"
 )
 
@@ -27,6 +30,8 @@ type writer struct {
 	turn, hurry chan struct{}
 	// unwritten is kept until it is known to be committed.
 	unwritten *store.Changes
+	// traced are the unwritten steps that get a span.
+	traced    []*state.Step
 	accounted joblog.Position
 }
 
@@ -105,6 +110,7 @@ func (s *session) take(look func(*books)) {
 		changes.Checkpoint = encode(checkpoint)
 	}
 	s.writer.unwritten = changes
+	s.writer.traced = slices.DeleteFunc(rows.ended, func(step *state.Step) bool { return !telemetry.TracesStep(step) })
 }
 
 // encode cannot fail: the schemas have no required fields, and take any bytes as a string.
@@ -121,6 +127,7 @@ func (s *session) commit(ctx context.Context) error {
 	if w.unwritten == nil {
 		return nil
 	}
+	began := time.Now()
 	checkpoint, err := s.store.Write(ctx, w.unwritten)
 	if err != nil {
 		return err
@@ -129,9 +136,12 @@ func (s *session) commit(ctx context.Context) error {
 		if s.stored = w.unwritten.To; w.unwritten.Checkpoint != nil {
 			b.checkpointSize = len(w.unwritten.Checkpoint)
 		}
+		for _, step := range w.traced {
+			telemetry.Accounting.Record(telemetry.SpanOf(step, "account", began, time.Now()))
+		}
 		s.forgetStored()
 	})
-	w.unwritten = nil
+	w.unwritten, w.traced = nil, nil
 	if checkpoint > w.accounted && s.log.SetAccounted(ctx, checkpoint) == nil { // else next time: it only delays trimming
 		w.accounted = checkpoint
 	}

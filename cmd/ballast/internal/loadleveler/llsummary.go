@@ -87,14 +87,14 @@ func summarize(ctx context.Context, in *invocation, first, last accounts.Day) er
 	}
 	out := cli.Stdout()
 	rows := usage.GetRows()
-	writeTotals(out, "Name", rows, (*pb.UsageRow).GetUser)
-	writeTotals(out, "Class", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetClass(), loadleveler.DefaultClass) })
-	writeTotals(out, "Group", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetGroup(), loadleveler.DefaultGroup) })
-	writeTotals(out, "Account", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetAccount(), "NONE") })
+	writeSummary(out, "Name", rows, (*pb.UsageRow).GetUser)
+	writeSummary(out, "Class", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetClass(), loadleveler.DefaultClass) })
+	writeSummary(out, "Group", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetGroup(), loadleveler.DefaultGroup) })
+	writeSummary(out, "Account", rows, func(r *pb.UsageRow) string { return cmp.Or(r.GetAccount(), "NONE") })
 	return out.Flush()
 }
 
-func writeTotals(out *bufio.Writer, title string, rows []*pb.UsageRow, nameOf func(*pb.UsageRow) string) {
+func writeSummary(out *bufio.Writer, title string, rows []*pb.UsageRow, nameOf func(*pb.UsageRow) string) {
 	type total struct{ jobs, steps, cpuMs int64 }
 	plus := func(t total, r *pb.UsageRow) total {
 		return total{t.jobs + r.GetJobs(), t.steps + r.GetSteps(), t.cpuMs + r.GetUsedCpuMs()}
