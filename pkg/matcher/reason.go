@@ -230,9 +230,10 @@ func (m *Matcher) obstacle(e *entry) *pb.Reason {
 	case w.ends >= m.now.Add(e.shape.wall):
 		if inStrictOrder {
 			reason.Behind = m.blocked.ID().Ref()
-			return reason
+		} else if e.status != booked {
+			reason.Code = pb.ReasonCode_REASON_CODE_STARTING
 		}
-		return &pb.Reason{Code: pb.ReasonCode_REASON_CODE_STARTING}
+		return reason
 	case w.closure.code != 0:
 		reason = closureReason(w.closure, e.shape)
 	case w.behind != nil:

@@ -79,7 +79,7 @@ func shortage(r *pb.Reason) string {
 func priority(r *pb.Reason) string {
 	switch {
 	case r.GetBehind() == nil:
-		return "it would delay a job that is ahead of it"
+		return "other jobs' reservations were in its way, and it moves up when a job next ends"
 	case r.GetUntilMs() == 0:
 		return job(r.GetBehind()) + " is ahead of it, and jobs start strictly in order"
 	case r.GetReserved():
