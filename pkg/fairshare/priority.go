@@ -26,13 +26,17 @@ type Standing struct {
 	Contended bool
 }
 
-// PredictedArea is CPUs times seconds, guessing the run time as the mean of the user's last two.
+// PredictedArea is the step's, in CPUs times seconds.
 func (j *Job) PredictedArea() float64 {
-	run := state.Seconds(j.Request.GetWallLimitS())
-	if j.LastRuns[1] > 0 {
-		run = min(run, (j.LastRuns[0]+j.LastRuns[1])/2)
+	return PredictedArea(j.CPUs, state.Seconds(j.Request.GetWallLimitS()), j.LastRuns)
+}
+
+// PredictedArea is CPUs times seconds, guessing the run time as the mean of the user's last two.
+func PredictedArea(cpus int64, limit state.Duration, lastRuns [2]state.Duration) float64 {
+	if lastRuns[1] > 0 {
+		limit = min(limit, (lastRuns[0]+lastRuns[1])/2)
 	}
-	return float64(j.CPUs) * float64(max(run, state.Second)) / float64(state.Second)
+	return float64(cpus) * float64(max(limit, state.Second)) / float64(state.Second)
 }
 
 // Terms are the weighted parts of a priority. A larger sum runs sooner.
@@ -74,30 +78,29 @@ func RankerOf(s *state.State) *Ranker {
 }
 
 const (
-	// largestArea is where the predicted factor reaches 0.
-	largestArea = 1e12
+	// The predicted factor reaches 0 at 10^12 CPU seconds.
+	logLargestArea = 12 * math.Ln10
 	// tieBreak scales a term down to where it only orders the steps of equal rank.
 	tieBreak = 1e-6
 )
 
 // Terms weighs a step.
 func (r *Ranker) Terms(job Job) Terms {
-	job.Age = max(job.Age, 0)
-	terms, changing := r.Fixed(&job), r.Changing(&job)
+	terms, changing := r.Fixed(&job), r.Changing(max(job.Age, 0), job.PredictedArea(), job.Standing)
 	terms.Age, terms.Predicted, terms.Fairshare = changing.Age, changing.Predicted, changing.Fairshare
 	return terms
 }
 
 // Changing returns the terms that can change while a step waits. The age may be negative, so that
 // steps can be compared by their ages at any one moment in the past.
-func (r *Ranker) Changing(job *Job) Terms {
+func (r *Ranker) Changing(age state.Duration, area float64, standing Standing) Terms {
 	weights := &r.policy.Priority
 	terms := Terms{
-		Age:       weights.Age * min(float64(job.Age.Std())/float64(weights.MaxAge), 1),
-		Predicted: weights.Predicted * factor(math.Log(job.PredictedArea())/math.Log(largestArea), true),
-		Fairshare: weights.Fairshare * job.Factor,
+		Age:       weights.Age * min(float64(age)/float64(weights.MaxAge.Std().Milliseconds()), 1),
+		Predicted: weights.Predicted * factor(math.Log(area)/logLargestArea, true),
+		Fairshare: weights.Fairshare * standing.Factor,
 	}
-	if job.Contended && weights.Predicted > 0 && weights.Fairshare > 0 {
+	if standing.Contended && weights.Predicted > 0 && weights.Fairshare > 0 {
 		// Either would let a user buy a larger share: by queueing more, or by running short jobs.
 		terms.Age, terms.Predicted = terms.Age*tieBreak, terms.Predicted*tieBreak
 	}

@@ -18,7 +18,6 @@ const (
 	defaultWallS = 24 * 3600
 	yearS        = 365 * defaultWallS
 	maxWallS     = 100 * yearS
-	maxNodes     = 1 << 20
 )
 
 // Admit fills in a request's class and defaults, and refuses it if the policy does or if no domain

@@ -53,9 +53,9 @@ func (m *Matcher) metric(l *line) float64 {
 	case policy.Seconds:
 		return float64(l.wall)
 	case policy.ProcSeconds:
-		return float64(l.wall) * float64(l.shape.cpus())
+		return float64(l.wall) * float64(l.cpus)
 	}
-	return float64(l.shape.cpus())
+	return float64(l.cpus)
 }
 
 func (m *Matcher) fillsBefore(a, b *line) bool {
@@ -121,8 +121,8 @@ func (m *Matcher) startBestCombination() {
 		if spots, _ := m.fit(l.family, l.shape, m.now.Add(l.wall)); spots == nil || !m.withinLimits(l.first) {
 			continue
 		}
-		for e, cpus := l.first, l.shape.cpus(); e != nil && cpus <= m.own.freeCPUs && len(search.steps) < greedySteps; e = e.next {
-			search.steps, cpus = append(search.steps, e), cpus+l.shape.cpus()
+		for e, cpus := l.first, l.cpus; e != nil && cpus <= m.own.freeCPUs && len(search.steps) < greedySteps; e = e.next {
+			search.steps, cpus = append(search.steps, e), cpus+l.cpus
 		}
 	}
 	search.rest = make([]float64, len(search.steps)+1)

@@ -47,7 +47,8 @@ func (m *Matcher) takeTurns() {
 		switch e := l.first; {
 		case !m.withinLimits(e) || m.startNow(e) || !m.bookable(l):
 		case len(old) > 0:
-			old = m.unbookAll(old)
+			m.unbookAll(old)
+			old = nil
 		default:
 			m.takeTurn(e, !beyondDepth && depth > 0)
 		}
@@ -76,8 +77,8 @@ func (m *Matcher) takeBookings() []*entry {
 	}
 	m.leaders()
 	for _, e := range old {
-		p := m.placeOf(e)
-		if e.claim.turn = m.turnOf(e, p.key, p.guardedFrom); e.claim.victim != nil {
+		p := m.placeOf(e.line, e.arrival())
+		if e.claim.turn = m.turnOf(p.key, p.guardedFrom, e.step.ID()); e.claim.victim != nil {
 			e.claim.turn.tier = -1
 		}
 	}
@@ -199,12 +200,11 @@ func (m *Matcher) requeue(e *entry) {
 	m.enqueue(e)
 }
 
-func (m *Matcher) unbookAll(entries []*entry) []*entry {
+func (m *Matcher) unbookAll(entries []*entry) {
 	for _, e := range entries {
 		m.unbook(e)
 		m.floorEpoch++
 	}
-	return nil
 }
 
 // review starts a booked step, moves its booking forward, or leaves it be.
@@ -214,7 +214,11 @@ func (m *Matcher) review(e *entry) {
 		if m.book(c, -1); m.startBooked(e) {
 			return
 		}
-		if start, spots := m.earliest(e.line.family, e.shape, c.start); spots != nil {
+		before := c.start
+		if m.loosened && settings.ReservationDepth != policy.All {
+			before++ // other nodes for the same start may leave more for backfill
+		}
+		if start, spots := m.earliest(e.line.family, e.shape, before); spots != nil && !c.isOn(spots, start) {
 			e.claim = m.claimOn(e, spots, start, true)
 			e.claim.made = c.made
 			m.discard(c)

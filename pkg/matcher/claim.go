@@ -1,6 +1,8 @@
 package matcher
 
 import (
+	"slices"
+
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -60,6 +62,10 @@ func (m *Matcher) claimOn(e *entry, spots []spot, start state.Time, booking bool
 		c.counters = append(c.counters, counterPart{m.licences[need.name], need.total(tasksOn(spots), int64(len(spots)))})
 	}
 	return c
+}
+
+func (c *claim) isOn(spots []spot, start state.Time) bool {
+	return c.start == start && slices.EqualFunc(c.parts, spots, func(p part, s spot) bool { return p.spot == s })
 }
 
 func tasksOn(spots []spot) (tasks int64) {

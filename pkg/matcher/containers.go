@@ -85,11 +85,13 @@ type slots[T any] struct {
 // take returns a record, as its last user left it.
 func (s *slots[T]) take() (uint32, *T) {
 	if len(s.vacant) == 0 {
-		block := make([]T, 64)
+		block := make([]T, min(max(len(s.all), 16), 1024))
+		first := max(len(s.all), 1)
 		for i := range block {
-			if s.all = append(s.all, &block[i]); len(s.all) > 1 {
-				s.vacant = append(s.vacant, uint32(len(s.all)-1))
-			}
+			s.all = append(s.all, &block[i])
+		}
+		for slot := len(s.all) - 1; slot >= first; slot-- {
+			s.vacant = append(s.vacant, uint32(slot))
 		}
 	}
 	slot := s.vacant[len(s.vacant)-1]

@@ -12,8 +12,9 @@ const homeHeadStart = 500 * state.Duration(1)
 
 // domain is a network domain. No step spans two.
 type domain struct {
-	name                  string
-	nodes, cpus, freeCPUs int64
+	name           string
+	index          uint32
+	cpus, freeCPUs int64
 }
 
 func (m *Matcher) domainNamed(name string) *domain {
@@ -99,7 +100,7 @@ func mix(x uint64) uint64 {
 // back, since the home takes from the front.
 func (m *Matcher) guestOf(l *line) *entry {
 	for _, e := range [...]*entry{l.last, l.first} {
-		if l.home.freeCPUs < l.shape.cpus() || m.now.Sub(e.since) >= homeHeadStart {
+		if m.domains[l.id.home].freeCPUs < l.cpus || m.now.Sub(e.since) >= homeHeadStart {
 			return e
 		}
 	}

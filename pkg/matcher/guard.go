@@ -28,19 +28,19 @@ func (m *Matcher) ageGuard() state.Duration { return durationOf(m.policy.Priorit
 func (l *line) rationed() bool { return l.standing.Contended || l.user.hoards }
 
 // guardedFrom is when the guard began to count for a step.
-func (m *Matcher) guardedFrom(e *entry) state.Time {
+func (m *Matcher) guardedFrom(l *line, since state.Time) state.Time {
 	switch {
 	case m.policy.Priority.AgeGuard == 0:
 		return never
-	case e.line.rationed():
-		return max(e.since, e.line.user.pausedUntil)
+	case l.rationed():
+		return max(since, l.user.pausedUntil)
 	}
-	return e.since
+	return since
 }
 
 // rationGuard follows the start of a step.
 func (m *Matcher) rationGuard(e *entry) {
-	if u := e.line.user; e.line.rationed() && m.now.Sub(m.guardedFrom(e)) >= m.ageGuard() {
+	if u := e.line.user; e.line.rationed() && m.now.Sub(m.guardedFrom(e.line, e.since)) >= m.ageGuard() {
 		u.pausedUntil = m.now.Add(state.Duration(rationPause * float64(e.shape.wall) * float64(e.shape.cpus()) / float64(m.own.cpus)))
 		m.outdate(u)
 	}
@@ -57,12 +57,14 @@ func (m *Matcher) chargeGuard(step *state.Step) {
 
 // hoards says whether what the guard has given a user, and what they have waiting, is over the limit.
 func (m *Matcher) hoards(u *user) bool {
-	work := u.spent
+	work, limit := u.spent, float64(hoardLimit)*float64(m.own.cpus)
+	if work+u.requested <= limit {
+		return false
+	}
 	for _, l := range u.lines {
 		if !l.family.guest {
-			job := fairshare.Job{Request: l.shape.of.Request, CPUs: l.shape.cpus(), LastRuns: u.LastRuns}
-			work += float64(l.steps) * job.PredictedArea() * float64(state.Second)
+			work += float64(l.steps) * fairshare.PredictedArea(l.cpus, l.wall, u.LastRuns) * float64(state.Second)
 		}
 	}
-	return work > float64(hoardLimit)*float64(m.own.cpus)
+	return work > limit
 }

@@ -42,6 +42,8 @@ func (m *Matcher) Adopt(now state.Time, list []*pb.Booking) {
 	if m.now = max(now, m.state.Now); m.stale {
 		m.rebuild()
 	}
+	m.openCalendar()
+	m.loosened = false
 	for _, booking := range list {
 		step := m.state.Step(state.StepIDOf(booking.GetStep()))
 		if step == nil || step.Revision != booking.GetRevision() {

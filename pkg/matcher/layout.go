@@ -56,15 +56,22 @@ type tier struct {
 // layout is a request as the matcher reads it.
 type layout struct {
 	demand
-	counters, licences []counterNeed
 	// A step needs `units`, and takes up to maxUnits.
 	units, maxUnits int64
 	// tasks is the fewest it runs with.
 	tasks int64
+	*particulars
+}
+
+// particulars are what few requests have. The others share one empty value.
+type particulars struct {
+	counters, licences []counterNeed
 	// groups are the tasks on each node, where they differ, and tiers the conditions that follow.
 	groups []int32
 	tiers  []tier
 }
+
+var noParticulars particulars
 
 func layoutOf(r *pb.Request, rules *policy.Policy) layout {
 	l := layout{demand: demand{
@@ -72,7 +79,10 @@ func layoutOf(r *pb.Request, rules *policy.Policy) layout {
 		perNode:       amounts{0, bounded(r.GetGpusPerNode()), int64(bounded(r.GetMemoryPerNodeMb()))},
 		sharing:       r.GetSharing(),
 		defaultMemory: r.GetMemoryPerTaskMb() == 0 && r.GetMemoryPerNodeMb() == 0,
-	}}
+	}, particulars: &noParticulars}
+	if len(r.GetResources())+len(r.GetNodeTasks()) > 0 || r.GetBlocking() > 1 || r.GetMinNodes() > 1 && r.GetTotalTasks() > 0 {
+		l.particulars = &particulars{}
+	}
 	perNode := l.readCounters(r, rules) || l.perNode != amounts{} || l.sharing == pb.Sharing_SHARING_EXCLUSIVE
 	total, nodes := bounded(r.GetTotalTasks()), bounded(r.GetMinNodes())
 	switch {

@@ -44,17 +44,18 @@ type Matcher struct {
 // index is all that follows from the state and from earlier passes.
 type index struct {
 	cluster
-	policy   *policy.Policy
-	ranker   *fairshare.Ranker
-	users    []*user
-	families map[familyKey]*family
-	bracket  bracket
-	entries  slots[entry]
-	shapes   slots[shape]
-	lines    slots[line]
-	claims   slots[claim]
-	parked   map[parking][]*line
-	timers   heap[timer]
+	policy     *policy.Policy
+	ranker     *fairshare.Ranker
+	users      []*user
+	families   map[familyKey]*family
+	otherLines map[lineID]*line
+	bracket    bracket
+	entries    slots[entry]
+	shapes     slots[shape]
+	lines      slots[line]
+	claims     slots[claim]
+	parked     map[parking][]*line
+	timers     heap[timer]
 
 	bookings, suspended []*entry
 	staleUsers          []*user
@@ -94,7 +95,7 @@ type pass struct {
 type scratch struct {
 	tally        tally
 	rooms, spots []spot
-	openings     heap[opening]
+	openings     openings
 	candidates   heap[*line]
 	reviewing    []*entry
 	searches     uint64
@@ -111,7 +112,6 @@ type Plan struct {
 // New returns the matcher of a domain, which follows the state from then on. A state can have only one.
 func New(s *state.State, domain string) *Matcher {
 	m := &Matcher{state: s, domain: domain, stale: true}
-	m.openings.less = func(a, b opening) bool { return a.at < b.at || a.at == b.at && a.node.index > b.node.index }
 	m.candidates.less = m.fillsBefore
 	m.watchLimits()
 	s.Observe(observer{m})
@@ -148,14 +148,19 @@ func (m *Matcher) begin(now state.Time) {
 	}
 	m.takeAges()
 	m.fireTimers()
-	if m.now >= m.opening {
-		m.opening, m.loosened = m.calendars.nextOpening(m.now), true
-		m.journalStart, m.journal = m.journalStart+len(m.journal)+1, m.journal[:0] // room may have appeared anywhere
-	}
+	m.openCalendar()
 	if m.loosened || m.replan {
 		m.floorEpoch++
 	}
 	m.version++
+}
+
+// openCalendar allows for the closures that have ended.
+func (m *Matcher) openCalendar() {
+	if m.now >= m.opening {
+		m.opening, m.loosened = m.calendars.nextOpening(m.now), true
+		m.journalStart, m.journal = m.journalStart+len(m.journal)+1, m.journal[:0] // room may have appeared anywhere
+	}
 }
 
 func (m *Matcher) finish() Plan {

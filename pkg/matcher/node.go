@@ -125,6 +125,9 @@ func (m *Matcher) indexNodes() {
 		}
 	}
 	slices.SortFunc(m.domains, func(a, b *domain) int { return cmp.Compare(a.name, b.name) })
+	for i, d := range m.domains {
+		d.index = uint32(i)
+	}
 	m.open, m.roomy = newNodeBits(len(m.nodes)), newNodeBits(len(m.nodes))
 	for i := range block {
 		m.sense(&block[i])
@@ -150,7 +153,6 @@ func (m *Matcher) initNode(n *node, known *state.Node) {
 	}
 	m.byIndex[known.Index] = n
 	n.domain.cpus += int64(n.total.cpus)
-	n.domain.nodes++
 	if n.domain == m.own {
 		n.index, m.nodes = int32(len(m.nodes)), append(m.nodes, n)
 	}
@@ -181,9 +183,15 @@ func allocationOrder(allocation policy.Allocation) func(a, b *state.Node) int {
 // compareNames puts node9 before node10.
 func compareNames(a, b string) int {
 	stem := func(name string) string {
-		return strings.TrimRightFunc(name, func(r rune) bool { return '0' <= r && r <= '9' })
+		for name != "" && '0' <= name[len(name)-1] && name[len(name)-1] <= '9' {
+			name = name[:len(name)-1]
+		}
+		return name
 	}
-	return cmp.Or(strings.Compare(stem(a), stem(b)), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+	if order := strings.Compare(stem(a), stem(b)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
 }
 
 // reading is what a node's last heartbeat said.

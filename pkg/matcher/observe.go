@@ -69,7 +69,7 @@ func (m *Matcher) entryOf(step *state.Step) *entry {
 
 // wants says whether the matcher keeps a record of a step.
 func (m *Matcher) wants(step *state.Step) bool {
-	return step.Phase.Active() || step.Ready() && !m.state.IsPaused(step.Shape.Request.GetClass()) &&
+	return step.Phase.Active() || step.Ready() && (len(m.state.Paused) == 0 || !m.state.IsPaused(step.Shape.Request.GetClass())) &&
 		(!m.ledger.Active() || m.ledger.Parked(step) == nil)
 }
 

@@ -20,9 +20,8 @@ const (
 // key is a step's place in the queue.
 type key struct {
 	score float64
-	since state.Time
-	id    state.StepID
-	tier  int32
+	arrival
+	tier int32
 	// behind counts the user priorities that it gives way to, where it has taken their place.
 	behind int32
 }
@@ -33,10 +32,8 @@ func (a *key) before(b *key) bool {
 		return a.tier < b.tier
 	case a.score != b.score:
 		return a.score > b.score
-	case a.since != b.since:
-		return a.since < b.since
-	case a.id != b.id:
-		return a.id.Compare(b.id) < 0
+	case a.arrival != b.arrival:
+		return a.arrival.before(&b.arrival)
 	}
 	return a.behind < b.behind
 }
@@ -50,14 +47,13 @@ func (l *line) guardsBefore(other *line) bool {
 	case l.key.behind != other.key.behind:
 		return l.key.behind < other.key.behind
 	}
-	return l.first != nil && other.first != nil && l.first.before(other.first)
+	return l.front.before(&other.front)
 }
 
-// place is a position in both orders. The zero value is ahead of all.
+// place is a position in both orders.
 type place struct {
 	key         key
 	guardedFrom state.Time
-	set         bool
 }
 
 func (m *Matcher) tierOf(step *state.Step, s *shape, place int) int32 {
@@ -75,13 +71,13 @@ func (m *Matcher) tierOf(step *state.Step, s *shape, place int) int32 {
 }
 
 // placeOf works out where a step of a line stands.
-func (m *Matcher) placeOf(e *entry) place {
-	l := e.line
-	p := place{key: key{since: e.since, id: e.step.ID(), tier: l.tier}, guardedFrom: never, set: true}
+func (m *Matcher) placeOf(l *line, step arrival) place {
+	p := place{key{arrival: step, tier: l.id.tier}, never}
 	if m.policy.Scheduler.Order == policy.ByPriority {
-		p.key.score, p.guardedFrom = m.score(e)
+		changing := m.ranker.Changing(m.aged.Sub(step.since), fairshare.PredictedArea(l.cpus, l.wall, l.user.LastRuns), l.standing)
+		p.key.score, p.guardedFrom, m.eldest = l.fixedScore+changing.Sum(), m.guardedFrom(l, step.since), min(m.eldest, step.since)
 	}
-	if l.yields.set {
+	if l.yields != nil {
 		yields := l.yields.key
 		if yields.tier = p.key.tier; p.key.before(&yields) {
 			p.key = yields
@@ -89,14 +85,6 @@ func (m *Matcher) placeOf(e *entry) place {
 		p.key.behind, p.guardedFrom = yields.behind, max(p.guardedFrom, l.yields.guardedFrom)
 	}
 	return p
-}
-
-// score is a step's weighted priority, and when the age guard began to count for it.
-func (m *Matcher) score(e *entry) (score float64, guardedFrom state.Time) {
-	l := e.line
-	m.eldest = min(m.eldest, e.since)
-	job := fairshare.Job{Request: l.shape.of.Request, CPUs: l.shape.cpus(), Age: m.aged.Sub(e.since), LastRuns: l.user.LastRuns, Standing: l.standing}
-	return l.shape.fixedScore + m.ranker.Changing(&job).Sum(), m.guardedFrom(e)
 }
 
 // SetStandings gives the users' fairshare standings, which hold until the next.
@@ -118,9 +106,12 @@ func (m *Matcher) SetStandings(standings *fairshare.Standings) {
 }
 
 func (m *Matcher) standingOf(l *line) fairshare.Standing {
+	if m.standings == nil {
+		return m.standings.Of("", "")
+	}
 	u, account := l.user, l.shape.of.Request.GetAccount()
-	if last := &u.lastStanding; !last.known || last.of != m.standings || last.account != account {
-		last.known, last.of, last.account, last.Standing = true, m.standings, account, m.standings.Of(u.Name, account)
+	if last := &u.lastStanding; last.of != m.standings || last.account != account {
+		last.of, last.account, last.Standing = m.standings, account, m.standings.Of(u.Name, account)
 	}
 	return u.lastStanding.Standing
 }
@@ -153,11 +144,10 @@ func (m *Matcher) wakeForAge() {
 }
 
 // turnOf is a step's place when it comes to taking turns: one that has waited past the age guard goes first.
-func (m *Matcher) turnOf(e *entry, k key, guardedFrom state.Time) key {
+func (m *Matcher) turnOf(k key, guardedFrom state.Time, id state.StepID) key {
 	if m.now.Sub(guardedFrom) >= m.ageGuard() {
-		k.score, k.since = math.Inf(1), guardedFrom
-		if k.behind == 0 {
-			k.id = e.step.ID()
+		if k.score, k.since = math.Inf(1), guardedFrom; k.behind == 0 {
+			k.id = id
 		}
 	}
 	return k
@@ -170,9 +160,9 @@ func (m *Matcher) head() (*line, key) {
 	if best == nil {
 		return nil, key{}
 	}
-	turn := m.turnOf(best.first, best.key, best.guardedFrom)
+	turn := m.turnOf(best.key, best.guardedFrom, best.front.id)
 	if oldest != nil && oldest != best {
-		if guarded := m.turnOf(oldest.first, oldest.key, oldest.guardedFrom); guarded.before(&turn) {
+		if guarded := m.turnOf(oldest.key, oldest.guardedFrom, oldest.front.id); guarded.before(&turn) {
 			return oldest, guarded
 		}
 	}
@@ -190,7 +180,7 @@ func (m *Matcher) leaders() leaders {
 
 func (m *Matcher) rekey(l *line) {
 	if l.first != nil {
-		p := m.placeOf(l.first)
+		p := m.placeOf(l, l.front)
 		l.key, l.guardedFrom = p.key, p.guardedFrom
 	}
 	m.touch(l)
@@ -207,23 +197,37 @@ func (m *Matcher) outdate(u *user) {
 func (m *Matcher) rekeyUser(u *user) {
 	u.stale, u.hoards = false, m.policy.Scheduler.Order == policy.ByPriority && m.hoards(u)
 	if u.ranked > 0 {
-		slices.SortFunc(u.lines, func(a, b *line) int { return cmp.Compare(b.userPriority, a.userPriority) })
+		slices.SortFunc(u.lines, func(a, b *line) int { return cmp.Compare(b.id.userPriority, a.id.userPriority) })
 	}
-	var yields, last place
+	var yields, last *place
 	for i, l := range u.lines {
-		if i > 0 && l.userPriority != u.lines[i-1].userPriority {
-			yields = last
+		if u.ranked > 0 && last != nil && l.id.userPriority != u.lines[i-1].id.userPriority {
+			yields = new(*last)
 			yields.key.behind++
 		}
-		l.yields, l.userSlot = yields, uint32(i)
-		if m.rekey(l); u.ranked > 0 && l.first != nil && !l.family.guest {
-			k := l.key
-			if k.tier = 0; !last.set || last.key.before(&k) {
-				last.key = k
-			}
-			last.guardedFrom, last.set = max(last.guardedFrom, l.guardedFrom), true
+		was := place{l.key, l.guardedFrom}
+		if l.yields, l.userSlot = yields, uint32(i); l.first == nil {
+			continue
+		}
+		p := m.placeOf(l, l.front)
+		if l.key, l.guardedFrom = p.key, p.guardedFrom; p != was {
+			m.touch(l)
+		}
+		if u.ranked > 0 && !l.family.guest {
+			last = later(last, p)
 		}
 	}
+}
+
+// later returns the later of two places in each order, whatever their tiers. The first may be nil.
+func later(a *place, b place) *place {
+	if b.key.tier = 0; a == nil {
+		return &b
+	}
+	if a.guardedFrom = max(a.guardedFrom, b.guardedFrom); a.key.before(&b.key) {
+		a.key = b.key
+	}
+	return a
 }
 
 func (a *key) compare(b *key) int {

@@ -31,25 +31,41 @@ type entry struct {
 	status     status
 }
 
+// arrival is when a step became eligible, with its id for ties.
+type arrival struct {
+	since state.Time
+	id    state.StepID
+}
+
+func (a *arrival) before(b *arrival) bool {
+	switch {
+	case a.since != b.since:
+		return a.since < b.since
+	case a.id.Job != b.id.Job:
+		return a.id.Job < b.id.Job
+	}
+	return a.id.Step < b.id.Step
+}
+
+func (e *entry) arrival() arrival { return arrival{e.since, e.step.ID()} }
+
 func (e *entry) before(other *entry) bool {
 	return e.since < other.since || e.since == other.since && e.step.ID().Compare(other.step.ID()) < 0
 }
 
-// lineKey is what the steps of a line have in common.
-type lineKey struct {
-	units int64
-	wall  state.Duration
-	user  *user
-	shape *shape
-	// apart is set for the tasks of an array with a limit, and for a step with limits of its own.
-	apart        state.StepID
-	userPriority uint32
+// lineID is what the steps of a line have in common.
+type lineID struct {
+	// job is set for the tasks of an array with a limit, and with step for a step that has limits of its own.
+	job         state.JobID
+	step        uint32
+	shape, user uint32
 	// tier comes before any other part of the order. Lower is sooner.
-	tier int32
-	home *domain
+	tier               int32
+	userPriority, home uint32
 }
 
 // line is one user's identical steps, oldest first. Only the first competes with other lines.
+// It has copies of all that its place depends on, so that weighing it again reads nothing else.
 type line struct {
 	treeLinks
 	key key
@@ -58,14 +74,19 @@ type line struct {
 	first, last *entry
 	// A line is left out for the rest of a pass while aside, and until something changes while parked.
 	aside, parked bool
-	lineKey
-
-	family   *family
-	standing fairshare.Standing
 	// steps counts the booked and proposed ones too, which are not in the list.
-	steps int
-	// yields is the place that the user's higher priorities keep this line behind.
-	yields place
+	steps      int32
+	front      arrival
+	cpus       int64
+	fixedScore float64
+	standing   fairshare.Standing
+	// yields is the place that the user's higher priorities keep this line behind, if any do.
+	yields *place
+	user   *user
+	family *family
+	shape  *shape
+	id     lineID
+
 	// refusal is why the line is parked, where a limit is the cause.
 	refusal *pb.Reason
 	// timer is the time of the last timer set for it.
@@ -89,13 +110,14 @@ type user struct {
 	stale bool
 	// hoards is set while the user has more work than the age guard will see through.
 	hoards bool
+	// requested is the CPUs times the wall limits of the steps in lines.
+	requested float64
 	*guardRecord
 	// lastStanding saves looking the same one up for each line.
 	lastStanding struct {
 		fairshare.Standing
 		of      *fairshare.Standings
 		account string
-		known   bool
 	}
 }
 
@@ -117,35 +139,43 @@ func (m *Matcher) file(e *entry) {
 		e.status = elsewhere
 		return
 	}
-	key := lineKey{
-		units: s.units, wall: s.wall, user: m.userOf(step.Job.User), shape: s,
-		userPriority: step.Controls.GetUserPriority(), tier: m.tierOf(step, s, place), home: home,
-	}
+	u := m.userOf(step.Job.User)
+	id := lineID{shape: s.slot, user: uint32(u.Index), userPriority: step.Controls.GetUserPriority(), tier: m.tierOf(step, s, place), home: home.index}
 	if len(step.Controls.GetExemptFrom()) > 0 {
-		key.apart = state.StepID{Job: step.Job.ID, Step: step.Index + 1}
+		id.job, id.step = step.Job.ID, step.Index+1
 	} else if step.Job.Spec().GetArray().GetMaxRunning() > 0 {
-		key.apart.Job = step.Job.ID
+		id.job = step.Job.ID
 	}
-	f := m.familyOf(s, key.user, place > 0)
-	if link, parent := f.locate(&key); *link != nil {
-		e.line = *link
-	} else {
-		e.line = m.newLine(f, &key)
-		f.insert(e.line, link, parent)
+	if u.singleUser {
+		id.user = ^id.user // apart from a line that a booking keeps from before
+	}
+	if s.line != nil && s.line.id == id {
+		e.line = s.line
+	} else if s.steps > 1 {
+		e.line = m.otherLines[id]
+	}
+	if e.line == nil {
+		e.line = m.newLine(m.familyOf(s, u, place > 0), s, u, id)
 	}
 	e.line.steps++
+	u.requested += float64(e.line.cpus) * float64(s.wall)
 	m.enqueue(e)
 }
 
-func (m *Matcher) newLine(f *family, key *lineKey) *line {
+func (m *Matcher) newLine(f *family, s *shape, u *user, id lineID) *line {
 	slot, l := m.lines.take()
 	m.linesMade++
-	*l = line{lineKey: *key, family: f, slot: slot, userSlot: uint32(len(key.user.lines))}
-	l.weight, l.standing = mix(m.linesMade), m.standingOf(l)
-	if l.user.lines = append(l.user.lines, l); l.userPriority != state.DefaultUserPriority {
-		l.user.ranked++
+	*l = line{id: id, family: f, shape: s, user: u, cpus: s.cpus(), fixedScore: s.fixedScore, slot: slot, userSlot: uint32(len(u.lines))}
+	l.extent, l.weight, l.dirty, l.standing = extent{s.units, s.wall}, uint32(mix(m.linesMade)), true, m.standingOf(l)
+	if u.lines = append(u.lines, l); id.userPriority != state.DefaultUserPriority {
+		u.ranked++
 	}
-	if f.slot < 0 {
+	if s.line == nil {
+		s.line = l
+	} else {
+		put(&m.otherLines, id, l)
+	}
+	if f.seedlings = append(f.seedlings, seedling{l.extent, l}); f.slot < 0 {
 		m.bracket.enter(f)
 	}
 	return l
@@ -154,20 +184,25 @@ func (m *Matcher) newLine(f *family, key *lineKey) *line {
 // unfile takes a step that is not in its line's list off the line's count.
 func (m *Matcher) unfile(e *entry) {
 	l, u := e.line, e.line.user
-	e.line = nil
+	e.line, u.requested = nil, u.requested-float64(l.cpus)*float64(l.wall)
 	if l.steps--; l.steps > 0 {
 		return
 	}
 	if len(u.lines) == 1 {
-		u.spent, u.hoards = 0, false
+		u.spent, u.requested, u.hoards = 0, 0, false
+	}
+	if l.shape.line == l {
+		l.shape.line = nil
+	} else {
+		delete(m.otherLines, l.id)
 	}
 	moved := u.lines[len(u.lines)-1]
 	u.lines[l.userSlot], moved.userSlot = moved, l.userSlot
-	if u.lines = u.lines[:len(u.lines)-1]; l.userPriority != state.DefaultUserPriority {
+	if u.lines = u.lines[:len(u.lines)-1]; l.id.userPriority != state.DefaultUserPriority {
 		u.ranked--
 		m.outdate(u)
 	}
-	if l.family.remove(l); l.family.root == nil {
+	if l.family.remove(l); l.family.root == nil && len(l.family.seedlings) == 0 {
 		m.bracket.leave(l.family)
 	}
 	m.bracket.touch(l.family)
@@ -215,6 +250,9 @@ func (m *Matcher) dequeue(e *entry) {
 }
 
 func (m *Matcher) frontChanged(l *line) {
+	if l.first != nil {
+		l.front = l.first.arrival()
+	}
 	if l.user.ranked > 0 {
 		m.outdate(l.user)
 	}

@@ -20,11 +20,8 @@ type probe struct {
 	// tasks is the room last found, and next the time before which it cannot grow.
 	tasks int32
 	next  state.Time
-}
-
-type opening struct {
-	at   state.Time
-	node *node
+	// lasts is the last start for which the room is sure to hold.
+	lasts state.Time
 }
 
 // floor says that no step with as many units and as long a limit can start before a time.
@@ -91,33 +88,45 @@ func (m *Matcher) sweep(f *family, s *shape, from, before state.Time) state.Time
 	}
 	m.searches++
 	m.tally.reset(&s.layout)
-	m.rooms, m.openings.items = m.rooms[:0], m.openings.items[:0]
-	least, horizon := s.nextUseful(0), from.Add(state.Hour)
+	m.rooms = m.rooms[:0]
+	m.openings.reset(from, before)
+	least, horizon := s.nextUseful(0), from.Add(max(s.wall, state.Hour))
 	for i := range m.open.and(f.set.bits) {
 		n := m.nodes[i]
-		if n.probe.next = m.firstRoom(f, s, n, least, from, horizon); n.probe.next < before {
-			m.openings.items = append(m.openings.items, opening{n.probe.next, n})
-		}
+		n.probe.next = m.firstRoom(f, s, n, least, from, horizon)
+		m.openings.push(n.probe.next, n.index)
 	}
-	m.openings.build()
-	for len(m.openings.items) > 0 {
-		at := m.openings.items[0].at
-		horizon = at.Add(max(at.Sub(from), state.Hour))
-		for len(m.openings.items) > 0 && m.openings.items[0].at == at {
-			if n := m.openings.pop().node; n.probe.next == at {
-				m.probe(f, s, n, at, horizon, before)
+	for at := m.openings.next(); at < never; at = m.openings.next() {
+		horizon = at.Add(max(at.Sub(from), s.wall, state.Hour))
+		for m.openings.next() == at {
+			if n := m.nodes[m.openings.pop()]; n.probe.next == at {
+				m.probe(f, s, n, at, horizon)
 			}
 		}
-		if m.tally.enough() && m.verify(f, s, at, horizon, before) {
+		if m.tally.enough() && m.verify(f, s, at, horizon) {
 			slices.Reverse(m.rooms)
+			m.spareIdle(f, s)
 			return at
 		}
 	}
 	return never
 }
 
+// spareIdle takes the room that a step does not need off the nodes where it is free now, so that backfill can have it.
+func (m *Matcher) spareIdle(f *family, s *shape) {
+	if !s.stack || s.remainder > 0 {
+		return
+	}
+	surplus := m.tally.have() - s.units
+	for i := len(m.rooms) - 1; i >= 0 && surplus > 0; i-- {
+		room := &m.rooms[i]
+		spared := min(surplus, s.unitsIn(min(room.tasks, roomNow(f, room.node))))
+		room.tasks, surplus = room.tasks-int32(spared)*s.chunk, surplus-spared
+	}
+}
+
 // probe counts a node's room for a start at a time, and notes when to look again.
-func (m *Matcher) probe(f *family, s *shape, n *node, at, horizon, before state.Time) {
+func (m *Matcher) probe(f *family, s *shape, n *node, at, horizon state.Time) {
 	tasks := m.roomAt(f, s, n, at)
 	if n.probe.search == m.searches {
 		m.tally.add(n.probe.tasks, -1)
@@ -125,19 +134,21 @@ func (m *Matcher) probe(f *family, s *shape, n *node, at, horizon, before state.
 		n.probe.search, m.rooms = m.searches, append(m.rooms, spot{node: n})
 	}
 	m.tally.add(tasks, 1)
-	n.probe.tasks, n.probe.next = tasks, m.firstRoom(f, s, n, s.nextUseful(tasks), at+1, horizon)
-	if n.probe.next < before {
-		m.openings.push(opening{n.probe.next, n})
+	if n.probe.lasts = at; len(s.counters) == 0 {
+		end := at.Add(s.wall)
+		n.probe.lasts = min(n.nextChange(end), n.calendarFor(f.set.reservation).next(at).start).Add(-s.wall)
 	}
+	n.probe.tasks, n.probe.next = tasks, m.firstRoom(f, s, n, s.nextUseful(tasks), at+1, horizon)
+	m.openings.push(n.probe.next, n.index)
 }
 
 // verify checks the room that was counted at earlier times, which a booking or closure may since have ended.
-func (m *Matcher) verify(f *family, s *shape, at, horizon, before state.Time) bool {
+func (m *Matcher) verify(f *family, s *shape, at, horizon state.Time) bool {
 	kept := m.rooms[:0]
 	for _, room := range m.rooms {
 		n := room.node
-		if (len(n.booked) > 0 || n.calendarFor(f.set.reservation) != nil) && m.roomAt(f, s, n, at) != n.probe.tasks {
-			m.probe(f, s, n, at, horizon, before)
+		if at > n.probe.lasts {
+			m.probe(f, s, n, at, horizon)
 		}
 		if n.probe.tasks > 0 {
 			kept = append(kept, spot{n, n.probe.tasks})

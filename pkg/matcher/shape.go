@@ -21,6 +21,8 @@ type shape struct {
 	preempts []*policy.PreemptRule
 	// plain is the family of its steps at home that have no user of their own.
 	plain *family
+	// line is one of its lines. The others are in Matcher.otherLines.
+	line *line
 
 	of    *state.Shape
 	slot  uint32
@@ -75,8 +77,9 @@ type familyKey struct {
 // so that one refusal covers all that are as large and as long.
 type family struct {
 	familyKey
-	counters []counterNeed
-	root     *line
+	counters  []counterNeed
+	root      *line
+	seedlings []seedling
 	// slot is the family's leaf in the bracket while it has lines.
 	slot    int
 	touched bool

@@ -51,6 +51,8 @@ type timeline struct {
 	// passed is the sum of ends[:cursor].
 	passed amounts
 	cursor int
+	// near is where in booked the last question was.
+	near int
 }
 
 // after returns the index of the first point later than a time.
@@ -64,6 +66,17 @@ func after(points []point, at state.Time) int {
 		}
 	}
 	return low
+}
+
+// bookedAfter returns the index of the first point of booked that is later than a time.
+func (t *timeline) bookedAfter(at state.Time) int {
+	const reach = 8
+	low, high := max(t.near-reach, 0), min(t.near+reach, len(t.booked))
+	if low >= high || low > 0 && t.booked[low-1].at > at || high < len(t.booked) && t.booked[high].at <= at {
+		low, high = 0, len(t.booked)
+	}
+	t.near = low + after(t.booked[low:high], at)
+	return t.near
 }
 
 // hold takes an amount from now until end. A negative amount gives it back.
@@ -106,7 +119,7 @@ func (t *timeline) bookedBefore(i int) amounts {
 }
 
 func (t *timeline) split(at state.Time) int {
-	i := after(t.booked, at)
+	i := t.bookedAfter(at)
 	if i > 0 && t.booked[i-1].at == at {
 		return i - 1
 	}
@@ -152,22 +165,31 @@ func (t *timeline) emptyAt() state.Time {
 // least is what stays free throughout a span, given what is free at its start before bookings.
 // The time is that of the last booking to lower it, or zero.
 func (t *timeline) least(atStart amounts, start, end state.Time) (amounts, state.Time) {
-	i := after(t.booked, start)
+	i := t.bookedAfter(start)
 	least, lowered := atStart.minus(t.bookedBefore(i)), state.Time(0)
 	for ; i < len(t.booked)-1 && t.booked[i].at < end; i++ {
 		if lower := least.least(t.freeAt(t.booked[i].at).minus(t.booked[i].amounts)); lower != least {
 			least, lowered = lower, t.booked[i].at
 		}
 	}
+	t.near = i
 	return least, lowered
 }
 
 // nextBooking is the first time from start on at which anything is booked.
 func (t *timeline) nextBooking(start state.Time) state.Time {
-	switch i := after(t.booked, start); {
+	switch i := t.bookedAfter(start); {
 	case t.bookedBefore(i) != amounts{}:
 		return start
 	case i < len(t.booked):
+		return t.booked[i].at
+	}
+	return never
+}
+
+// nextChange is the first time from one on at which what is booked changes.
+func (t *timeline) nextChange(from state.Time) state.Time {
+	if i := t.bookedAfter(from - 1); i < len(t.booked) {
 		return t.booked[i].at
 	}
 	return never
@@ -193,7 +215,7 @@ func (t *timeline) firstFree(need amounts) state.Time {
 // Past the horizon it stops looking, and the answer is only a lower bound.
 func (t *timeline) firstFit(need amounts, from, horizon state.Time, length state.Duration) state.Time {
 	start := max(from, t.firstFree(need))
-	for i := max(after(t.booked, start)-1, 0); i < len(t.booked)-1 && t.booked[i].at < start.Add(length) && start <= horizon; i++ {
+	for i := max(t.bookedAfter(start)-1, 0); i < len(t.booked)-1 && t.booked[i].at < start.Add(length) && start <= horizon; i++ {
 		taken, until := t.booked[i].amounts, t.booked[i+1].at
 		for at := max(start, t.booked[i].at); at < until && !t.freeAt(at).minus(taken).covers(need); start = at {
 			if at = until; t.cursor < len(t.ends) {

@@ -3,6 +3,7 @@ package matcher
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -12,12 +13,34 @@ import (
 // looking at the rest. Summaries are brought up to date only when they are next read.
 
 type treeLinks struct {
-	parent, left, right *line
-	weight              uint64
-	dirty               bool
+	left, right *line
+	extent
+	parent *line
+	weight uint32
+	// planted is set once the line is in the tree, and dirty while its summary is out of date.
+	planted, dirty bool
 	leaders
 	fewest   int64
 	shortest state.Duration
+}
+
+// extent is how large and how long a step is.
+type extent struct {
+	units int64
+	wall  state.Duration
+}
+
+func (a extent) compare(b extent) int {
+	if a.units != b.units {
+		return cmp.Compare(a.units, b.units)
+	}
+	return cmp.Compare(a.wall, b.wall)
+}
+
+// seedling is a line that is not in the tree yet. Lines that arrive together are sorted and linked in one go.
+type seedling struct {
+	extent
+	line *line
 }
 
 // leaders are the first line in priority order, and the first in the age guard's order.
@@ -33,35 +56,38 @@ func (a leaders) merge(b leaders) leaders {
 	return a
 }
 
-func (a *lineKey) compare(b *lineKey) int {
-	switch {
-	case a.units != b.units:
-		return cmp.Compare(a.units, b.units)
-	case a.wall != b.wall:
-		return cmp.Compare(a.wall, b.wall)
-	case a.user != b.user:
-		return cmp.Compare(a.user.Index, b.user.Index)
-	case *a == *b:
-		return 0
+// plant puts the family's new lines in its tree.
+func (f *family) plant() {
+	if f.root == nil && len(f.seedlings) > 1 {
+		f.build()
 	}
-	return cmp.Or(cmp.Compare(a.shape.slot, b.shape.slot), a.apart.Compare(b.apart), cmp.Compare(a.userPriority, b.userPriority),
-		cmp.Compare(a.tier, b.tier), cmp.Compare(a.home.name, b.home.name))
+	for _, s := range f.seedlings {
+		f.insert(s.line)
+	}
+	f.seedlings = f.seedlings[:0]
 }
 
-// locate returns the link that holds a line, or would, and its parent.
-func (f *family) locate(key *lineKey) (link **line, parent *line) {
-	for link = &f.root; *link != nil; {
-		order := key.compare(&(*link).lineKey)
-		if order == 0 {
-			break
+// build makes a tree in linear time once sorted, keeping the path down its right side.
+func (f *family) build() {
+	slices.SortFunc(f.seedlings, func(a, b seedling) int { return a.compare(b.extent) })
+	var last *line
+	for _, s := range f.seedlings {
+		l := s.line
+		for l.planted = true; last != nil && last.weight < l.weight; last = last.parent {
+			last.summarize()
+			l.left = last
 		}
-		if parent = *link; order < 0 {
-			link = &parent.left
+		if l.parent = last; l.left != nil {
+			l.left.parent = l
+		}
+		if last == nil {
+			f.root = l
 		} else {
-			link = &parent.right
+			last.right = l
 		}
+		last = l
 	}
-	return link, parent
+	f.seedlings = nil
 }
 
 func (f *family) linkTo(l *line) **line {
@@ -89,15 +115,26 @@ func (f *family) raise(l *line) {
 	}
 }
 
-func (f *family) insert(l *line, link **line, parent *line) {
-	*link, l.parent = l, parent
-	l.soil()
+func (f *family) insert(l *line) {
+	link := &f.root
+	for *link != nil {
+		l.parent = *link
+		l.parent.dirty, link = true, &l.parent.right
+		// Equal lines go either way, so that many of them still make a shallow tree.
+		if order := l.compare(l.parent.extent); order < 0 || order == 0 && mix(uint64(l.weight)) < mix(uint64(l.parent.weight)) {
+			link = &l.parent.left
+		}
+	}
+	*link, l.planted = l, true
 	for l.parent != nil && l.weight > l.parent.weight {
 		f.raise(l)
 	}
 }
 
 func (f *family) remove(l *line) {
+	if !l.planted {
+		f.plant()
+	}
 	l.soil()
 	for l.left != nil && l.right != nil {
 		child := l.left
@@ -211,6 +248,7 @@ func (b *bracket) leaders() leaders {
 		if f.touched = false; f.slot < 0 {
 			continue
 		}
+		f.plant()
 		if f.root.summarize(); f.guest {
 			b.set(f.slot, leaders{})
 		} else {
