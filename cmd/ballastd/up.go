@@ -106,7 +106,7 @@ func (up *oneProcess) start(ctx context.Context, name string, run runner) (await
 	ready := make(chan struct{})
 	up.services.Go(func() error {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the cause is another service's to report
+			return nil // the cause is another service's to report
 		}
 		conn, err := up.server.Connect(name)
 		if err == nil {

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/matcher"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -20,19 +22,12 @@ type question struct {
 	answered chan struct{}
 }
 
-type reasonKey struct {
-	code              pb.ReasonCode
-	resource, scope   string
-	need, free, until int64
-	behind            state.StepID
-}
-
 // reasons runs beside the scheduling goroutine, and leaves it only the look-ups.
 func (s *shard) reasons(ctx context.Context, request *pb.ReasonsRequest) (*pb.ReasonsResponse, error) {
 	if err := s.replica.Reach(ctx, joblog.Position(request.GetPosition())); err != nil {
 		return nil, err
 	}
-	response, listed := &pb.ReasonsResponse{}, map[reasonKey]int32{}
+	list := &reasonList{byEncoding: map[string]int32{}}
 	count := min(len(request.GetJobs()), len(request.GetSteps()))
 	for first := 0; first < count; first += questionSteps {
 		reasons := make([]*pb.Reason, min(questionSteps, count-first))
@@ -47,10 +42,10 @@ func (s *shard) reasons(ctx context.Context, request *pb.ReasonsRequest) (*pb.Re
 			return nil, err
 		}
 		for _, reason := range reasons {
-			response.Indexes = append(response.Indexes, indexOf(reason, response, listed))
+			list.add(reason)
 		}
 	}
-	return response, nil
+	return &list.ReasonsResponse, nil
 }
 
 // ask has the scheduling goroutine do a look-up between two plans.
@@ -69,20 +64,24 @@ func (s *shard) ask(ctx context.Context, lookUp func(*matcher.Matcher, *state.St
 	}
 }
 
-func indexOf(reason *pb.Reason, response *pb.ReasonsResponse, listed map[reasonKey]int32) int32 {
-	if reason == nil {
-		return -1
+// reasonList lists equal reasons once.
+type reasonList struct {
+	pb.ReasonsResponse
+	byEncoding map[string]int32
+	buffer     []byte
+}
+
+func (l *reasonList) add(reason *pb.Reason) {
+	index, listed := int32(-1), true
+	if reason != nil {
+		l.buffer, _ = proto.MarshalOptions{}.MarshalAppend(l.buffer[:0], reason) // no field of it can be invalid
+		index, listed = l.byEncoding[string(l.buffer)]
 	}
-	key := reasonKey{
-		reason.GetCode(), reason.GetResource(), reason.GetScope(),
-		reason.GetNeed(), reason.GetFree(), reason.GetUntilMs(), state.StepIDOf(reason.GetBehind()),
+	if !listed {
+		index = int32(len(l.Reasons))
+		l.byEncoding[string(l.buffer)], l.Reasons = index, append(l.Reasons, reason)
 	}
-	index, known := listed[key]
-	if !known {
-		index = int32(len(response.GetReasons()))
-		listed[key], response.Reasons = index, append(response.Reasons, reason)
-	}
-	return index
+	l.Indexes = append(l.Indexes, index)
 }
 
 func (asked question) answer(m *matcher.Matcher, cluster *state.State) {
