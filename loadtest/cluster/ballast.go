@@ -49,6 +49,13 @@ func (c *Cluster) startBallast(ctx context.Context, options Options) error {
 		return fmt.Errorf("%w; run `make build` first", err)
 	}
 	c.stop = func() error { return c.stopBallast(daemon) }
+	c.restart = func(ctx context.Context) error {
+		if err := daemon.Process.Kill(); err != nil {
+			return err
+		}
+		_ = daemon.Wait() // reports the kill
+		return c.startBallast(ctx, options)
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, ballastPatience)
 	defer cancel()
@@ -62,6 +69,9 @@ func (c *Cluster) startBallast(ctx context.Context, options Options) error {
 	said, _ := os.ReadFile(c.Log())
 	return errors.Join(fmt.Errorf("ballastd never said it was ready: %s", said), ctx.Err())
 }
+
+// KillAndRestart ends Ballast with SIGKILL, and returns once it takes jobs again.
+func (c *Cluster) KillAndRestart(ctx context.Context) error { return c.restart(ctx) }
 
 func (c *Cluster) stopBallast(daemon *exec.Cmd) error {
 	ctx, cancel := context.WithTimeout(context.Background(), ballastPatience)

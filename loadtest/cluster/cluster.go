@@ -54,6 +54,8 @@ type Cluster struct {
 
 	owner *syscall.Credential // nil for the caller
 	stop  func() error
+	// restart kills and starts Ballast's server.
+	restart func(context.Context) error
 }
 
 // Start installs a peer if need be, starts the system and returns once it takes jobs.
