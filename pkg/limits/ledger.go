@@ -10,7 +10,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
-// Ledger counts what each limit is on. Only Parked and Active may be called by several readers at once.
+// Ledger counts what each limit is on. Only Parked, Eligible and Active may be called by several readers at once.
 type Ledger struct {
 	// OnParked, if set, is called when a change to one step parks another or lets it go. It is
 	// not called when the rules change.
@@ -26,6 +26,8 @@ type Ledger struct {
 	reserved []*holding
 	// tickets holds each queueing step's place at the first of its gates.
 	tickets map[*state.Step]*ticket
+	// letIn holds when each waiting step that has been parked was last let into the queue.
+	letIn map[*state.Step]state.Time
 	// changing is the step that the ledger is being told of.
 	changing *state.Step
 
@@ -84,12 +86,24 @@ func (l *Ledger) Active() bool { return l.active }
 // RulesChanged counts everything afresh.
 func (l *Ledger) RulesChanged() {
 	s := l.state
-	onParked, onFreed := l.OnParked, l.OnFreed
+	before := *l
 	*l = Ledger{state: s, active: s.Policy.Limits.Used() != 0 || s.Accounts.Troubled()}
-	defer func() { l.OnParked, l.OnFreed = onParked, onFreed }()
-	if !l.active {
-		return
+	if l.active {
+		l.recount()
+		l.letIn = map[*state.Step]state.Time{}
+		for step := range before.tickets {
+			if before.Parked(step) != nil {
+				l.letIn[step] = s.Now
+			} else if at, found := before.letIn[step]; found {
+				l.letIn[step] = at
+			}
+		}
 	}
+	l.OnParked, l.OnFreed = before.OnParked, before.OnFreed
+}
+
+func (l *Ledger) recount() {
+	s := l.state
 	l.bindings, l.counters = map[accounts.Owner]*binding{}, map[counterKey]*counter{}
 	l.held, l.tickets = map[*state.Step]*holding{}, map[*state.Step]*ticket{}
 	for owner, starts := range s.Accounts.Starts() {
@@ -124,7 +138,9 @@ func (l *Ledger) update(step, was *state.Step) {
 	if was.Phase == state.Waiting {
 		before = l.bindStep(was)
 		before.countWaiting(-1)
-		l.leaveGates(step)
+		if l.leaveGates(step); step.Phase != state.Waiting {
+			delete(l.letIn, step)
+		}
 	} else if was.Phase.Active() {
 		held := l.held[step]
 		before = held.binding

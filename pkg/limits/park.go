@@ -47,6 +47,10 @@ func (l *Ledger) Parked(step *state.Step) *pb.Reason {
 	return nil
 }
 
+// Eligible is when a waiting step's age counts from. Time spent parked does not count, or stuffing
+// the queue would still pay. This alone is not a function of the state: a new ledger does not know of earlier parking.
+func (l *Ledger) Eligible(step *state.Step) state.Time { return max(step.Eligible, l.letIn[step]) }
+
 func (l *Ledger) enterGates(step *state.Step, b *binding) {
 	if len(b.gates) > 0 && step.Ready() {
 		if first := queueAt(step, b.gates); first != nil {
@@ -123,6 +127,8 @@ func (l *Ledger) admit(t *ticket) {
 	t.admitted, t.next = true, queueAt(t.step, t.gates[1:])
 	if t.next != nil {
 		l.balance(t.next.gates[0])
+	} else if l.letIn != nil && t.step != l.changing {
+		l.letIn[t.step] = l.state.Now
 	}
 	l.announce(t.step)
 }

@@ -81,7 +81,7 @@ func (m *Matcher) add(step *state.Step) {
 		m.makeSingleUser(m.userOf(step.Job.User))
 	}
 	slot, e := m.entries.take()
-	*e, step.Slot = entry{step: step, since: step.Eligible}, slot
+	*e, step.Slot = entry{step: step, since: m.ledger.Eligible(step)}, slot
 	if step.Phase.Active() {
 		e.status, e.claim = running, m.claimOf(step)
 		if m.hold(e.claim, 1); step.Phase == state.Suspended && step.Run.Parts[0].Node.Spec.GetDomain() == m.domain {
@@ -190,7 +190,7 @@ func (m *Matcher) rebuild() {
 	for step := range m.state.Live() {
 		steps = append(steps, step)
 	}
-	slices.SortStableFunc(steps, func(a, b *state.Step) int { return int(a.Eligible - b.Eligible) })
+	slices.SortStableFunc(steps, func(a, b *state.Step) int { return int(m.ledger.Eligible(a) - m.ledger.Eligible(b)) })
 	for _, step := range steps {
 		m.add(step)
 	}

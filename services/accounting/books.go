@@ -19,6 +19,7 @@ type books struct {
 	// state keeps an ended job until the database has it, whenever the log forgets it.
 	state    *state.State
 	meter    *fairshare.Meter
+	limits   *limits.Ledger
 	capacity capacity
 	charged  monthlyCharges
 	pending  *pending
@@ -78,7 +79,7 @@ func (p *pending) usageOf(day accounts.Day, step *state.Step) *store.Usage {
 }
 
 func newBooks(s *state.State, meter *pb.SavedMeter, charged monthlyCharges, capacitySince state.Time) *books {
-	b := &books{state: s, meter: fairshare.RestoreMeter(s, meter), charged: charged, pending: newPending()}
+	b := &books{state: s, meter: fairshare.RestoreMeter(s, meter), limits: limits.NewLedger(s), charged: charged, pending: newPending()}
 	b.meter.OnCharge = b.closeCharge
 	b.capacity.since = s.Now // so that counting the nodes adds no time
 	b.RulesChanged()

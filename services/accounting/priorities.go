@@ -38,8 +38,8 @@ func (b *books) priorityOf(step *state.Step, ranker *fairshare.Ranker, standings
 	job := fairshare.Job{
 		Request: request, Nodes: size.Nodes, CPUs: size.CPUs, LastRuns: user.LastRuns, Standing: standings.Of(user.Name, request.GetAccount()),
 	}
-	if step.Ready() {
-		job.Age = now.Sub(step.Eligible)
+	if step.Ready() && b.limits.Parked(step) == nil {
+		job.Age = now.Sub(b.limits.Eligible(step))
 	}
 	id := &pb.JobRef{Job: uint64(step.Job.ID)}
 	if step.Job.Spec().GetArray() != nil {
