@@ -14,6 +14,7 @@ import (
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/accounts"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/credentials"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/events"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/loadleveler"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/moab"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/native"
@@ -25,6 +26,7 @@ import (
 
 var families = []*cli.Family{
 	&credentials.Family,
+	&events.Family,
 	&native.Family, &planning.Family, &accounts.Family, &tasks.Family, &loadleveler.Family, &slurm.Family, &moab.Family,
 }
 

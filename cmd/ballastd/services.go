@@ -14,6 +14,7 @@ import (
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
 	nodeagent "github.com/ballast-sched/ballast/services/node-agent"
+	"github.com/ballast-sched/ballast/services/notifier"
 	"github.com/ballast-sched/ballast/services/scheduler"
 	"github.com/ballast-sched/ballast/services/submit"
 )
@@ -55,6 +56,7 @@ func serviceCommands() []*cobra.Command {
 		serviceCommand(dir, "dispatcher", "Write the job log, or stand by to", configured(dispatcher.Run, func(*dispatcher.Config) {})),
 		serviceCommand(dir, "accounting", "Keep history and usage, and publish the standings",
 			configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(*dir) })),
+		serviceCommand(dir, "notifier", "Keep the event feed, and send mail and webhook calls", configured(notifier.Run, func(*notifier.Config) {})),
 		serviceCommand(dir, "node-agent", "Run jobs on this machine", agentRunner(dir)),
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ballast-sched/ballast/services/accounting"
 	"github.com/ballast-sched/ballast/services/dispatcher"
 	"github.com/ballast-sched/ballast/services/gateway"
+	"github.com/ballast-sched/ballast/services/notifier"
 	"github.com/ballast-sched/ballast/services/scheduler"
 )
 
@@ -87,6 +88,7 @@ func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
 		}
 	}
 	accountingReady := up.start(ctx, "accounting", configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(up.dir) }))
+	notifierReady := up.start(ctx, "notifier", configured(notifier.Run, func(*notifier.Config) {}))
 	if err := up.startNodes(ctx); err != nil {
 		return err
 	}
@@ -94,6 +96,7 @@ func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
 	up.start(ctx, "submit", submitRunner(&up.dir))()
 	schedulerReady()
 	accountingReady()
+	notifierReady()
 	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
 	if ctx.Err() == nil {
 		announce("socket=%s bus=%s", up.dir.socket(), up.server.URL())

@@ -943,7 +943,9 @@ type ResendRequest struct {
 	Ids   []uint64               `protobuf:"varint,1,rep,packed,name=ids" json:"ids,omitempty"`
 	All   bool                   `protobuf:"varint,2,opt,name=all" json:"all,omitempty"`
 	// Delete them, and send nothing.
-	Discard       bool `protobuf:"varint,3,opt,name=discard" json:"discard,omitempty"`
+	Discard bool `protobuf:"varint,3,opt,name=discard" json:"discard,omitempty"`
+	// With `all`: leave those with later ids.
+	UpTo          uint64 `protobuf:"varint,4,opt,name=up_to,json=upTo" json:"up_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -999,11 +1001,18 @@ func (x *ResendRequest) GetDiscard() bool {
 	return false
 }
 
+func (x *ResendRequest) GetUpTo() uint64 {
+	if x != nil {
+		return x.UpTo
+	}
+	return 0
+}
+
 type ResendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Count uint32                 `protobuf:"varint,1,opt,name=count" json:"count,omitempty"`
-	// The time ran out first: ask again.
-	More          bool `protobuf:"varint,2,opt,name=more" json:"more,omitempty"`
+	// Set if the time ran out first: ask again, with this as `up_to`.
+	UpTo          uint64 `protobuf:"varint,2,opt,name=up_to,json=upTo" json:"up_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1045,11 +1054,11 @@ func (x *ResendResponse) GetCount() uint32 {
 	return 0
 }
 
-func (x *ResendResponse) GetMore() bool {
+func (x *ResendResponse) GetUpTo() uint64 {
 	if x != nil {
-		return x.More
+		return x.UpTo
 	}
-	return false
+	return 0
 }
 
 var File_ballast_v1_feed_proto protoreflect.FileDescriptor
@@ -1137,14 +1146,15 @@ const file_ballast_v1_feed_proto_rawDesc = "" +
 	"\asummary\x18\x04 \x01(\tR\asummary\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12 \n" +
 	"\fset_aside_ms\x18\x06 \x01(\x03R\n" +
-	"setAsideMs\"M\n" +
+	"setAsideMs\"b\n" +
 	"\rResendRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x04R\x03ids\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\x12\x18\n" +
-	"\adiscard\x18\x03 \x01(\bR\adiscard\":\n" +
+	"\adiscard\x18\x03 \x01(\bR\adiscard\x12\x13\n" +
+	"\x05up_to\x18\x04 \x01(\x04R\x04upTo\";\n" +
 	"\x0eResendResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\rR\x05count\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04moreB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x13\n" +
+	"\x05up_to\x18\x02 \x01(\x04R\x04upToB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_feed_proto_rawDescOnce sync.Once

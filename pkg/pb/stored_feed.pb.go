@@ -352,7 +352,9 @@ type Notice struct {
 	// The event stands for a whole array.
 	Array bool `protobuf:"varint,4,opt,name=array" json:"array,omitempty"`
 	// The indexes of its first few tasks that did not complete.
-	Unsuccessful  []uint32 `protobuf:"varint,5,rep,packed,name=unsuccessful" json:"unsuccessful,omitempty"`
+	Unsuccessful []uint32 `protobuf:"varint,5,rep,packed,name=unsuccessful" json:"unsuccessful,omitempty"`
+	// The owner's address, which is told of mail over the owner's cap.
+	Owner         string `protobuf:"bytes,6,opt,name=owner" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,6 +422,13 @@ func (x *Notice) GetUnsuccessful() []uint32 {
 		return x.Unsuccessful
 	}
 	return nil
+}
+
+func (x *Notice) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
 }
 
 // How far the feed has been copied to the outbox for one destination.
@@ -732,13 +741,14 @@ const file_ballast_v1_stored_feed_proto_rawDesc = "" +
 	"\atime_ms\x18\x02 \x01(\x03R\x06timeMs\x12 \n" +
 	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\x12)\n" +
 	"\x04data\x18\x04 \x01(\v2\x15.ballast.v1.EventDataR\x04data\x12*\n" +
-	"\x06notice\x18\x05 \x01(\v2\x12.ballast.v1.NoticeR\x06notice\"\x87\x01\n" +
+	"\x06notice\x18\x05 \x01(\v2\x12.ballast.v1.NoticeR\x06notice\"\x9d\x01\n" +
 	"\x06Notice\x12\x0e\n" +
 	"\x02to\x18\x01 \x03(\tR\x02to\x12\x1b\n" +
 	"\ttime_zone\x18\x02 \x01(\tR\btimeZone\x12\x16\n" +
 	"\x06output\x18\x03 \x01(\tR\x06output\x12\x14\n" +
 	"\x05array\x18\x04 \x01(\bR\x05array\x12\"\n" +
-	"\funsuccessful\x18\x05 \x03(\rR\funsuccessful\"\xe8\x02\n" +
+	"\funsuccessful\x18\x05 \x03(\rR\funsuccessful\x12\x14\n" +
+	"\x05owner\x18\x06 \x01(\tR\x05owner\"\xe8\x02\n" +
 	"\fOutboxCursor\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x12H\n" +
