@@ -17,7 +17,7 @@ var Family = cli.Family{Programs: map[string]cli.Program{
 // Manuals describes the programs for their man pages.
 func Manuals() (manuals []*cobra.Command) {
 	for _, c := range []*command{&llsubmit, &llq, &llcancel, &llhold, &llprio, &llstatus, &llclass, &llfavorjob, &llfavoruser, &llctl, &llsummary} {
-		manuals = append(manuals, &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples})
+		manuals = append(manuals, &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples, DisableFlagsInUseLine: true})
 	}
 	return manuals
 }

@@ -2,6 +2,7 @@ package loadleveler
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,6 +27,8 @@ type classRow struct {
 	*policy.Class
 	freeSlots, slots uint64
 	paused           bool
+	// maxJobs is the most steps that may run at once, if there is a limit.
+	maxJobs *int64
 }
 
 func classRows(ctx context.Context, in *invocation) ([]classRow, error) {
@@ -48,6 +51,9 @@ func classRows(ctx context.Context, in *invocation) ([]classRow, error) {
 	rows := make([]classRow, len(classes))
 	for i, class := range classes {
 		row := classRow{Class: class, paused: slices.Contains(cluster.GetPausedClasses(), class.Name) || slices.Contains(cluster.GetPausedClasses(), "")}
+		if level := cmp.Or(site.Limits.Class[class.Name], site.Limits.Class["*"]); level != nil {
+			row.maxJobs = level.Total.RunningJobs
+		}
 		for _, node := range nodes.GetNodes() {
 			if spec := node.GetSpec(); isUp(node) && node.GetMode() != pb.NodeMode_NODE_MODE_DRAINED && class.Has(spec) {
 				row.slots += uint64(spec.GetCpus())
@@ -124,6 +130,7 @@ func writeClass(out *bufio.Writer, row classRow) {
 	s.put("Max_node", most(row.MaxNodes))
 	s.put("Max_processors", most(row.MaxCPUs))
 	s.put("Total_tasks", most(row.MaxTasks))
+	s.put("Maxjobs", strconv.FormatInt(*cmp.Or(row.maxJobs, new(int64(policy.Unlimited))), 10))
 	s.put("Resource_requirement", resourceList(nil, pb.Per_PER_TASK, 0, uint64(row.DefaultMemoryPerTask), 0))
 	s.put("Class_comment", row.Comment)
 	s.put("Wall_clock_limit", wall(row.MaxWallLimit))

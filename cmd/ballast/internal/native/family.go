@@ -10,6 +10,6 @@ import (
 // Family lists the commands.
 var Family = cli.Family{Subcommands: func() []*cobra.Command {
 	return []*cobra.Command{
-		jobsCommand(), logsCommand(), waitCommand(), cancelCommand(), holdCommand(false), holdCommand(true), editCommand(), nodesCommand(),
+		submitCommand(), jobsCommand(), logsCommand(), waitCommand(), cancelCommand(), holdCommand(false), holdCommand(true), editCommand(), nodesCommand(),
 	}
 }}

@@ -3,6 +3,7 @@ package native
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,6 +32,17 @@ func addChange[T any](c *changes, flags *pflag.FlagSet, name, short, usage strin
 	flags.FuncP(name, short, usage, func(text string) error {
 		value, err := read(text)
 		*c = append(*c, func(step *pb.StepSpec) { set(step, value) })
+		return err
+	})
+}
+
+// addSwitch is addChange for a flag with no value.
+func addSwitch(c *changes, flags *pflag.FlagSet, name, usage string, set func(*pb.StepSpec)) {
+	flags.BoolFunc(name, usage, func(text string) error {
+		on, err := strconv.ParseBool(text)
+		if on {
+			*c = append(*c, set)
+		}
 		return err
 	})
 }
