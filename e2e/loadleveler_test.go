@@ -82,7 +82,7 @@ func TestLlqListsWhatClientsParse(t *testing.T) {
 	c := clustertest.Start(t, "--nodes", "1", "--cpus", "1")
 	llMatch(t, c.Run("llq"), llNothing)
 	c.Await(submitScript(t, c, "#@ class = short\n#@ wall_clock_limit = 7:59:00,60", untilReleased), pb.StepState_STEP_STATE_RUNNING)
-	submitScript(t, c, "#@ job_name = a!\x1b[2J\n#@ step_name = a\n#@ queue\n#@ dependency = a == 0", "true")
+	submitScript(t, c, "#@ job_name = a!b\n#@ step_name = a\n#@ queue\n#@ dependency = a == 0", "true")
 	submitScript(t, c, "#@ startdate = 12/31/2099 23:00\n#@ job_type = bluegene", "true")
 	submitScript(t, c, "#@ hold = user\n#@ user_priority = 7", "true")
 
@@ -95,7 +95,7 @@ func TestLlqListsWhatClientsParse(t *testing.T) {
 	user := c.Steps(1)[0].Job.GetUser()
 	for line, want := range map[string]string{
 		"-j 1 -r %st %dd %cc %jt %c %Xs": `R!\d\d/\d\d/\d{4} \d\d:\d\d!!Serial!short!\S+\n`,
-		"-r %jn 2.0":                     `a\?\?\[2J\n`,
+		"-r %jn 2.0":                     `a\?b\n`,
 		"-f %st 4":                       `ST\n--\nH\n\n1 job step.*\n`,
 		"-u nobody " + user + " 4":       `(?s).*\n1 job step\(s\) in query, 0 waiting, 0 pending, 0 running, 1 held, 0 preempted\n`,
 		"-c short other -r %st":          "R\n",

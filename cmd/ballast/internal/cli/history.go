@@ -18,13 +18,14 @@ func EveryStep(ctx context.Context, c *client.Client, request *pb.JobsRequest) i
 	request = proto.CloneOf(request)
 	request.IncludeEnded = true
 	return func(yield func(client.Step, error) bool) {
-		past := &pastSteps{history: c.History(ctx, &pb.HistoryRequest{Selection: request.GetSelection(), Details: request.GetDetails()})}
+		past := &pastSteps{historyFrom: func(job uint64) iter.Seq2[client.Step, error] {
+			return c.History(ctx, &pb.HistoryRequest{Selection: request.GetSelection(), Details: request.GetDetails(), From: &pb.StepRef{Job: job}})
+		}}
 		defer past.close()
 		for _, ref := range request.GetSelection().GetJobs() {
 			past.named = append(past.named, ref.GetJob())
 		}
 		slices.Sort(past.named)
-		past.named = slices.Compact(past.named)
 		var job uint64
 		for step, err := range c.Steps(ctx, request) {
 			if err == nil && step.Job.GetId() != job {
@@ -41,12 +42,11 @@ func EveryStep(ctx context.Context, c *client.Client, request *pb.JobsRequest) i
 }
 
 // pastSteps fills in, from history, the jobs that have left the cluster's state.
-// History is not asked while all the jobs named turn up there, so a database that is down delays no lookup of a live job.
+// History is not asked until a job is found missing there, so a database that is down delays no lookup of a live job.
 type pastSteps struct {
-	history iter.Seq2[client.Step, error]
-	// named are the jobs asked for and not yet listed, in order.
-	named   []uint64
-	started bool
+	historyFrom func(job uint64) iter.Seq2[client.Step, error]
+	// named are the jobs asked for, in order; empty for all.
+	named []uint64
 	// listed is the last job that came from the state.
 	listed uint64
 	head   *client.Step
@@ -58,12 +58,11 @@ type pastSteps struct {
 func (p *pastSteps) yieldBefore(job uint64, yield func(client.Step, error) bool) bool {
 	after := p.listed
 	p.listed = job
-	if !p.started && (len(p.named) == 0 || p.named[0] == job) {
-		p.named = p.named[min(len(p.named), 1):]
-		return true
-	}
-	if p.started = true; p.next == nil {
-		p.next, p.stop = iter.Pull2(p.history)
+	if p.next == nil {
+		if !p.wantsBetween(after, job) {
+			return true
+		}
+		p.next, p.stop = iter.Pull2(p.historyFrom(after + 1))
 	}
 	for ; ; p.head = nil {
 		if p.head == nil {
@@ -82,6 +81,14 @@ func (p *pastSteps) yieldBefore(job uint64, yield func(client.Step, error) bool)
 			return false
 		}
 	}
+}
+
+func (p *pastSteps) wantsBetween(after, before uint64) bool {
+	if len(p.named) == 0 {
+		return after+1 < before
+	}
+	i, _ := slices.BinarySearch(p.named, after+1)
+	return i < len(p.named) && p.named[i] < before
 }
 
 func (p *pastSteps) close() {

@@ -3,6 +3,7 @@ package loadleveler
 
 import (
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
 )
@@ -17,7 +18,10 @@ var Family = cli.Family{Programs: map[string]cli.Program{
 // Manuals describes the programs for their man pages.
 func Manuals() (manuals []*cobra.Command) {
 	for _, c := range []*command{&llsubmit, &llq, &llcancel, &llhold, &llprio, &llstatus, &llclass, &llfavorjob, &llfavoruser, &llctl, &llsummary} {
-		manuals = append(manuals, &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples, DisableFlagsInUseLine: true})
+		manual := &cobra.Command{Use: c.usage(), Short: c.summary, Long: c.description(), Example: c.examples, DisableFlagsInUseLine: true}
+		// Else cobra would add its own, as -h, which here names hosts.
+		manual.Flags().AddFlag(&pflag.Flag{Name: "help", Hidden: true})
+		manuals = append(manuals, manual)
 	}
 	return manuals
 }

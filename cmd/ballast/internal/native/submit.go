@@ -133,7 +133,7 @@ func (s *submission) read(ctx context.Context, args []string, isCommand bool) (j
 
 // plainJob is one task with the caller's environment.
 func plainJob(name string) *jobfile.Job {
-	return &jobfile.Job{Spec: &pb.JobSpec{Name: pattern.Quote(name), Steps: []*pb.StepSpec{{
+	return &jobfile.Job{Spec: &pb.JobSpec{Name: pattern.Quote(cli.Text(name)), Steps: []*pb.StepSpec{{
 		Request: &pb.Request{MinNodes: 1, MaxNodes: 1, TasksPerNode: 1}, Launch: &pb.Launch{InheritEnvironment: true},
 	}}}}
 }
