@@ -16,7 +16,7 @@ func JobRef(id string) (*pb.JobRef, error) {
 	last := parts[len(parts)-1]
 	ref := &pb.JobRef{}
 	number, index, isTask := strings.Cut(last, "_")
-	if inner, closed := strings.CutSuffix(last, "]"); closed {
+	if inner, closed := strings.CutSuffix(last, "]"); closed && strings.Contains(inner, "[") {
 		number, index, isTask = strings.Cut(inner, "[")
 	}
 	ok := true
