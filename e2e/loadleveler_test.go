@@ -163,10 +163,10 @@ func TestLlsubmitRefusals(t *testing.T) {
 		t.Fatal(err)
 	}
 	for directives, want := range map[string]string{
-		"#@ executable = absent":                       "input:2: the executable .*/absent: no such file",
-		"#@ executable = data":                         "input:2: .*chmod",
-		"#@ output = absent/$(jobid).out":              "input:2: the directory of the output file, .*/absent: no such file",
-		"#@ initialdir = data":                         "input:2: .*not a directory",
+		"#@ executable = absent":                       "input:1: the executable .*/absent: no such file",
+		"#@ executable = data":                         "input:1: .*chmod",
+		"#@ output = absent/$(jobid).out":              "input:1: the directory of the output file, .*/absent: no such file",
+		"#@ initialdir = data":                         "input:1: .*not a directory",
 		"#@ queue\n#@ resources = ConsumableCpus(640)": "input:3: .*640",
 		"#@ node = two":                                "input:1: node:",
 	} {

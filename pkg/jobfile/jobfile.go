@@ -89,9 +89,14 @@ type Job struct {
 	// File is the zero value for a job that came from the command line alone.
 	File File
 	// Lines has, for each of Spec.Steps, the line that a refusal of it points to. It may be left out.
-	Lines    []int
-	Warnings []*Problem
+	Lines []int
+	// PathLines has, for each of Spec.Steps, the lines that name its paths. It too may be left out.
+	PathLines []PathLines
+	Warnings  []*Problem
 }
+
+// PathLines are the lines that name a step's paths.
+type PathLines struct{ Directory, Output, Error, Executable int }
 
 // Warnf adds a warning about a line.
 func (j *Job) Warnf(line int, format string, args ...any) {

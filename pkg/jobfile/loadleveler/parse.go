@@ -169,6 +169,9 @@ func (p *parser) queue(line int) {
 		if p.step == 0 || !sameStep(step, spec.Steps[len(spec.Steps)-1]) {
 			step.Count = 0
 			spec.Steps, p.job.Lines = append(spec.Steps, step), append(p.job.Lines, line)
+			p.job.PathLines = append(p.job.PathLines, jobfile.PathLines{
+				Directory: p.lineOf("initialdir"), Output: p.lineOf("output"), Error: p.lineOf("error"), Executable: p.lineOf("executable"),
+			})
 		}
 	}
 	spec.Steps[len(spec.Steps)-1].Count++

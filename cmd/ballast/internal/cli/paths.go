@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,8 +22,14 @@ func CheckPaths(job *jobfile.Job) error {
 		if step.GetDependency() != nil {
 			continue
 		}
-		if err := checked.launch(job.Spec, step.GetLaunch()); err != nil {
-			return job.StepErrorf(i, "%v", err)
+		var lines jobfile.PathLines
+		if i < len(job.PathLines) {
+			lines = job.PathLines[i]
+		}
+		if line, err := checked.launch(job.Spec, step.GetLaunch(), lines); err != nil {
+			problem := job.StepErrorf(i, "%v", err)
+			problem.Line = cmp.Or(line, problem.Line)
+			return problem
 		}
 	}
 	return nil
@@ -40,7 +47,7 @@ func (c checkedPaths) first(role, path string) bool {
 	return !seen
 }
 
-func (c checkedPaths) launch(spec *pb.JobSpec, launch *pb.Launch) error {
+func (c checkedPaths) launch(spec *pb.JobSpec, launch *pb.Launch, lines jobfile.PathLines) (line int, err error) {
 	// What is not known yet comes out as a NUL, which no path holds.
 	const unknown = "\x00"
 	one := pattern.Values{User: unknown, JobName: unknown, StepName: unknown, Node: unknown}
@@ -49,23 +56,26 @@ func (c checkedPaths) launch(spec *pb.JobSpec, launch *pb.Launch) error {
 	known := func(a, b string) bool { return a == b && !strings.Contains(a, unknown) }
 
 	paths, others := one.Paths(spec, launch), other.Paths(spec, launch)
-	for _, dir := range []struct{ role, path, other string }{
-		{"the directory to start in", paths.Directory, others.Directory},
-		{"the directory of the output file", parent(paths.Output), parent(others.Output)},
-		{"the directory of the error file", parent(paths.Error), parent(others.Error)},
+	for _, dir := range []struct {
+		role, path, other string
+		line              int
+	}{
+		{"the directory to start in", paths.Directory, others.Directory, lines.Directory},
+		{"the directory of the output file", parent(paths.Output), parent(others.Output), lines.Output},
+		{"the directory of the error file", parent(paths.Error), parent(others.Error), lines.Error},
 	} {
 		if known(dir.path, dir.other) && c.first("directory", dir.path) {
 			if _, err := os.Stat(dir.path + "/"); err != nil {
-				return fmt.Errorf("%s, %s: %w; create it or name another", dir.role, dir.path, Cause(err))
+				return dir.line, fmt.Errorf("%s, %s: %w; create it or name another", dir.role, dir.path, Cause(err))
 			}
 		}
 	}
 	program := one.Expand(launch.GetExecutable())
 	if program == "" || !known(program+paths.Directory, other.Expand(launch.GetExecutable())+others.Directory) ||
 		!c.first(paths.Directory, program) {
-		return nil
+		return 0, nil
 	}
-	return checkProgram(paths.Directory, program)
+	return lines.Executable, checkProgram(paths.Directory, program)
 }
 
 // parent is filepath.Dir without the cleaning, which would misread "link/..".

@@ -41,6 +41,9 @@ func longView(ctx context.Context, in *invocation, selection *pb.Selection) step
 			return nil
 		}
 		fmt.Fprintf(out, "===== EVALUATIONS FOR JOB STEP %s =====\n\nStep state: %s\n", stepID(step), stateOf(step).name)
+		if code := completionCode(step); code != "" {
+			fmt.Fprintln(out, "Completion code:", code)
+		}
 		if why := cli.Why(step); why != "" {
 			fmt.Fprintln(out, "Reason:", cli.Text(why))
 		}
