@@ -34,7 +34,9 @@ func Finish(name string, err error) int {
 		return int(status)
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", name, Text(line))
+		if line != "" {
+			fmt.Fprintf(os.Stderr, "%s: %s\n", name, Text(strings.ReplaceAll(line, "\t", "  ")))
+		}
 	}
 	return 1
 }

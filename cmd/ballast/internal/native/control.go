@@ -45,6 +45,8 @@ func (c controller) complete(command *cobra.Command) *cobra.Command {
 		switch {
 		case err != nil:
 			return err
+		case count == 0 && request.GetEdit() != nil:
+			return errors.New("nothing was changed: no waiting step matches")
 		case asJSON:
 			return cli.JSON(map[string]int{"steps": count})
 		case count == 1:
