@@ -68,7 +68,7 @@ func isComment(line string) bool {
 // of its steps. The result is still the same job file, so `llsubmit $0` works.
 func statementsLast(lines []string, last int, exit string) []string {
 	first, statements := last, 0
-	for ; first > 0 && isComment(lines[first-1]) && !(first == 1 && strings.HasPrefix(lines[0], "#!")); first-- {
+	for ; first > 0 && isComment(lines[first-1]) && (first > 1 || !strings.HasPrefix(lines[0], "#!")); first-- {
 		if _, ok := directiveText(lines[first-1]); ok {
 			statements++
 		}

@@ -99,7 +99,7 @@ func editCommand() *cobra.Command {
 		Example: "  ballast edit 41 --time 2h --memory 4GB\n  ballast edit --in-class long --state queued --class short --time 1h",
 	}
 	edits.addRequestFlags(command.Flags())
-	shape.addFlags(command.Flags())
+	shape.addLayoutFlags(command.Flags())
 	return controller{done: "changed", filterPrefix: "in-", request: func() (*pb.ControlRequest, error) {
 		if len(edits) == 0 && shape == (layout{}) {
 			return nil, errors.New("say what to change, such as --time 2h: see `ballast edit --help`")

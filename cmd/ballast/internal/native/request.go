@@ -68,7 +68,7 @@ func (c *changes) addRequestFlags(flags *pflag.FlagSet) {
 // layout is the flags that say how many tasks run on how many nodes. Either replaces a step's whole layout.
 type layout struct{ nodes, tasks uint32 }
 
-func (l *layout) addFlags(flags *pflag.FlagSet) {
+func (l *layout) addLayoutFlags(flags *pflag.FlagSet) {
 	counter := func(into *uint32) func(string) error {
 		return func(text string) (err error) {
 			*into, err = readCount(text)

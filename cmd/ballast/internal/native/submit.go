@@ -50,7 +50,7 @@ func submitCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.SetInterspersed(false)
 	s.addRequestFlags(flags)
-	s.layout.addFlags(flags)
+	s.addLayoutFlags(flags)
 	type step = *pb.StepSpec
 	addChange(&s.changes, flags, "output", "o", "the `file` for standard output", readText, func(s step, v string) { s.Launch.Output = v })
 	addChange(&s.changes, flags, "error", "e", "the `file` for standard error; by default the same", readText, func(s step, v string) { s.Launch.Error = v })
