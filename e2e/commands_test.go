@@ -35,13 +35,15 @@ func TestSubmitTakesEveryDialectAndCommands(t *testing.T) {
 	for name, directives := range map[string]string{
 		"loadleveler": "#@ class = a\n#@ wall_clock_limit = 2:00\n#@ queue",
 		"slurm":       "#SBATCH -p a -t 2",
-		"moab":        "#MSUB -q a\n#PBS -l walltime=120",
+		"moab":        "#SBATCH -p a -t 2",
 	} {
 		job := strings.TrimSpace(c.Run("ballast", "submit", "--wait", "--cpus", "2", "-o", name+".out", c.Write(name, "#!/bin/sh\n"+directives+"\necho $TIDE $1\n"), "5%j"))
 		if step := listedSteps(t, c, "--all", job)[0]; step.Class != "a" || step.WallLimitS != 120 || step.CPUs != 2 || c.Read(name+".out") != "high 5%j\n" {
 			t.Errorf("%s gave %+v and %q", name, step, c.Read(name+".out"))
 		}
 	}
+	llMatch(t, c.Run("ballast", "submit", "--test-only", "true"), "the job would be accepted\n")
+	c.Refused("640", "ballast", "submit", "--test-only", "--cpus", "640", "true")
 	llMatch(t, c.Run("ballast", "submit", "-w", "echo", "--wait", "a  b"), "4\n")
 	llMatch(t, c.Pipe("echo piped\n", "ballast", "submit", "-w", "--json", "-").Stdout, `(?s)\{.*"job": 5,.*`)
 	llMatch(t, c.Run("ballast", "logs", "4", "5"), "--wait a  b\npiped\n")

@@ -91,7 +91,7 @@ func Parse(file jobfile.File, submitter Submitter) (*jobfile.Job, error) {
 	if p.unqueued != 0 {
 		p.warnf(p.unqueued, "statements after the last queue have no effect")
 	}
-	p.job.Spec.Script = p.scriptToSend()
+	p.job.Spec.Script = jobfile.File{Text: p.scriptToSend()}.Script()
 	slices.SortStableFunc(p.job.Warnings, func(a, b *jobfile.Problem) int { return cmp.Compare(a.Line, b.Line) })
 	return p.job, nil
 }

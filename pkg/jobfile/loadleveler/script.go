@@ -30,11 +30,12 @@ func (s *scriptEdits) note(d directive) {
 // scriptToSend returns the program of the steps that name no executable. For an ordinary file it is the file.
 func (p *parser) scriptToSend() string {
 	var exits []string
+	head := p.job.File.Script()
 	for _, step := range p.job.Spec.GetSteps() {
 		if step.GetLaunch().GetExecutable() != "" {
 			continue
 		}
-		if exit := p.exitCommand(step.GetLaunch()); !slices.Contains(exits, exit) {
+		if exit := p.exitCommand(step.GetLaunch(), head); !slices.Contains(exits, exit) {
 			exits = append(exits, exit)
 		}
 	}
@@ -68,7 +69,7 @@ func isComment(line string) bool {
 // of its steps. The result is still the same job file, so `llsubmit $0` works.
 func statementsLast(lines []string, last int, exit string) []string {
 	first, statements := last, 0
-	for ; first > 0 && isComment(lines[first-1]) && (first > 1 || !strings.HasPrefix(lines[0], "#!")); first-- {
+	for ; first > 0 && isComment(lines[first-1]) && !strings.HasPrefix(lines[first-1], "#!"); first-- {
 		if _, ok := directiveText(lines[first-1]); ok {
 			statements++
 		}
@@ -88,9 +89,9 @@ func endsOutsideText(lines []string) bool {
 }
 
 // exitCommand is how a step's shell exits with the status of the last command; "" if it is not a known shell.
-func (p *parser) exitCommand(launch *pb.Launch) string {
+func (p *parser) exitCommand(launch *pb.Launch, head string) string {
 	command := launch.GetShell()
-	if rest, ok := strings.CutPrefix(p.job.File.Text, "#!"); ok && len(command) == 0 {
+	if rest, ok := strings.CutPrefix(head, "#!"); ok && len(command) == 0 {
 		const longest = 256 // that Linux reads of a #! line
 		line, _, _ := strings.Cut(rest[:min(len(rest), longest)], "\n")
 		command = strings.Fields(line)

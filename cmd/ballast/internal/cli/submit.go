@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/client"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -105,6 +106,16 @@ func Fill(job *jobfile.Job) error {
 // Submit queues a job that Fill has completed, and prints what the site decided for it on standard error.
 func Submit(ctx context.Context, program string, job *jobfile.Job) (*pb.SubmitResponse, error) {
 	response, err := client.Default().Submit(ctx, job.Spec)
+	return answered(program, job, response, err)
+}
+
+// TestSubmit is Submit with nothing queued.
+func TestSubmit(ctx context.Context, program string, job *jobfile.Job) (*pb.SubmitResponse, error) {
+	response, err := client.Call(ctx, client.Default(), api.Submit, &pb.SubmitRequest{Job: job.Spec, TestOnly: true})
+	return answered(program, job, response, err)
+}
+
+func answered(program string, job *jobfile.Job, response *pb.SubmitResponse, err error) (*pb.SubmitResponse, error) {
 	if err != nil {
 		return nil, Locate(job, err)
 	}

@@ -3,13 +3,15 @@ package native
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"time"
 
 	llcommands "github.com/ballast-sched/ballast/cmd/ballast/internal/loadleveler"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/jobfile/loadleveler"
+	"github.com/ballast-sched/ballast/pkg/jobfile/slurm"
 )
 
 type dialect struct {
@@ -22,6 +24,8 @@ type dialect struct {
 // dialects are in order of preference, for a file that is written for several schedulers.
 var dialects = []dialect{
 	{"loadleveler", loadleveler.HasDirectives, readLoadLeveler},
+	{"slurm", func(file jobfile.File) bool { return file.HasDirective(slurm.Prefix) }, readSlurm},
+	{"moab", func(file jobfile.File) bool { return file.HasDirective("#MSUB", "#PBS", "#MOAB") }, readMoab},
 }
 
 func dialectNames() (names []string) {
@@ -43,7 +47,7 @@ func (s *submission) readFile(ctx context.Context, file jobfile.File) (*jobfile.
 		return nil, fmt.Errorf("%s is not one of the dialects %s", jobfile.Quote(s.dialect), strings.Join(dialectNames(), ", "))
 	case len(found) == 0:
 		job := plainJob(filepath.Base(file.Name))
-		job.File, job.Spec.Script = file, file.Text
+		job.File, job.Spec.Script = file, file.Script()
 		return job, nil
 	}
 	job, err := found[0].read(ctx, file, s.dryRun)
@@ -57,6 +61,14 @@ func readLoadLeveler(ctx context.Context, file jobfile.File, offline bool) (*job
 	return inheriting(llcommands.ReadJob(ctx, file, offline))
 }
 
+func readSlurm(_ context.Context, file jobfile.File, _ bool) (*jobfile.Job, error) {
+	return slurm.Parse(file, slurm.Caller{Environment: os.Environ(), Now: time.Now(), ReadFile: os.ReadFile})
+}
+
+func readMoab(_ context.Context, file jobfile.File, _ bool) (*jobfile.Job, error) {
+	return nil, file.Errorf(0, "submit a Moab file with msub")
+}
+
 // inheriting gives every step the caller's environment, which these dialects' own commands do only on request.
 func inheriting(job *jobfile.Job, err error) (*jobfile.Job, error) {
 	if err != nil {
@@ -66,13 +78,4 @@ func inheriting(job *jobfile.Job, err error) (*jobfile.Job, error) {
 		step.Launch.InheritEnvironment = true
 	}
 	return job, nil
-}
-
-func hasLine(file jobfile.File, prefixes ...string) bool {
-	for _, line := range file.Lines() {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.TrimLeft(line, " \t"), prefix) }) {
-			return true
-		}
-	}
-	return false
 }

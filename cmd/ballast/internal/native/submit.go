@@ -23,8 +23,8 @@ import (
 type submission struct {
 	changes
 	layout
-	name, dialect        string
-	wait, dryRun, asJSON bool
+	name, dialect                  string
+	wait, dryRun, testOnly, asJSON bool
 }
 
 func submitCommand() *cobra.Command {
@@ -61,6 +61,8 @@ func submitCommand() *cobra.Command {
 	flags.StringVar(&s.dialect, "dialect", "", "read the file as this `dialect`: "+strings.Join(dialectNames(), ", "))
 	flags.BoolVarP(&s.wait, "wait", "w", false, "wait for the job to end, as ballast wait does")
 	flags.BoolVar(&s.dryRun, "dry-run", false, "only list the steps, with no cluster")
+	flags.BoolVar(&s.testOnly, "test-only", false, "have the cluster check the job, and queue nothing")
+	command.MarkFlagsMutuallyExclusive("wait", "dry-run", "test-only")
 	addJSONFlag(command, &s.asJSON)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions(dialectNames(), cobra.ShellCompDirectiveNoFileComp)))
 	return command
@@ -91,13 +93,22 @@ func (s *submission) run(ctx context.Context, args []string, isCommand bool) err
 	if err := cli.CheckPaths(job); err != nil {
 		return err
 	}
-	response, err := cli.Submit(ctx, "ballast", job)
-	if err != nil {
-		return err
+	return s.send(ctx, job)
+}
+
+func (s *submission) send(ctx context.Context, job *jobfile.Job) error {
+	send := cli.Submit
+	if s.testOnly {
+		send = cli.TestSubmit
 	}
-	if s.asJSON {
+	response, err := send(ctx, "ballast", job)
+	switch {
+	case err != nil:
+	case s.asJSON:
 		err = cli.JSON(cli.Submitted(response))
-	} else {
+	case s.testOnly:
+		_, err = fmt.Println("the job would be accepted")
+	default:
 		_, err = fmt.Println(response.GetJob())
 	}
 	if err != nil || !s.wait {
