@@ -31,6 +31,7 @@ func adminLines(file jobfile.File, visit func(number int, text string) error) er
 		if first == 0 {
 			first = number
 		}
+		line = plainBlanks(line)
 		if at := indexUnquoted(line, '#'); at >= 0 {
 			line = line[:at]
 		}

@@ -104,7 +104,7 @@ func (p *parser) directive(d directive) error {
 	written, _, _ := strings.Cut(d.text, "=")
 	switch written = trim(written); {
 	case d.text == "":
-	case keyword == "queue" && rest == "":
+	case keyword == "queue" && (rest == "" || rest[0] == '#'):
 		p.queue(d.first)
 	case keyword == "queue":
 		p.failf(d.first, "queue takes nothing after it: write one queue statement for each step")

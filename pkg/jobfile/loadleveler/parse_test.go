@@ -77,7 +77,7 @@ func TestExampleFiles(t *testing.T) {
 	for _, row := range strings.Split(strings.TrimSpace(readFile(t, "testdata/expected.tsv")), "\n")[1:] {
 		want := strings.Split(row, "\t")
 		clean := readFile(t, "testdata/"+want[0])
-		for _, text := range []string{clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean)} {
+		for _, text := range []string{clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.TrimSpace(clean), strings.ReplaceAll(clean, " ", "\u00a0")} {
 			job, err := parse(text)
 			if (err != nil) != (want[1] == "refused") {
 				t.Fatalf("%s should be %s: %v", want[0], want[1], err)

@@ -52,7 +52,7 @@ func scan(file jobfile.File, visit func(directive) error) error {
 		default:
 			continue
 		}
-		text, continued := strings.CutSuffix(strings.TrimRight(dropComment(text), blanks), `\`)
+		text, continued := strings.CutSuffix(strings.TrimRight(dropComment(plainBlanks(text)), blanks), `\`)
 		if continued || joined.Len() > 0 {
 			joined.WriteString(text)
 			text = joined.String()
@@ -97,6 +97,8 @@ func indexUnquoted(text string, wanted byte) int {
 	}
 	return -1
 }
+
+func plainBlanks(text string) string { return strings.ReplaceAll(text, "\u00a0", " ") }
 
 func trim(text string) string { return strings.Trim(text, blanks) }
 

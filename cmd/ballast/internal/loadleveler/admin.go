@@ -130,9 +130,9 @@ func reconfigure(ctx context.Context, in *invocation, words []string) error {
 	if len(words) != 1 {
 		return errors.New("the cluster keeps its policy, not a file's name: write `llctl reconfig FILE`, or set BALLAST_POLICY")
 	}
-	text, err := os.ReadFile(words[0])
+	file, err := cli.ReadJobFile(words[0])
 	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", words[0], cli.Cause(err))
+		return err
 	}
-	return in.admin(ctx, &pb.AdminRequest{Action: &pb.AdminRequest_ApplyPolicy{ApplyPolicy: &pb.PolicyApplied{Toml: string(text)}}})
+	return in.admin(ctx, &pb.AdminRequest{Action: &pb.AdminRequest_ApplyPolicy{ApplyPolicy: &pb.PolicyApplied{Toml: file.Text}}})
 }

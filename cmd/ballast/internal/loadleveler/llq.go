@@ -135,9 +135,6 @@ func listSteps(ctx context.Context, in *invocation) error {
 		return err
 	}
 	selection.Classes = in.list("-c")
-	if slices.Contains(selection.Classes, loadleveler.DefaultClass) {
-		selection.Classes = append(selection.Classes, "")
-	}
 	table, err := newListing(in, stepColumns(in.has(raw.flag), in.has("-W")), "%id %o %dq %st %p %c %h")
 	if err != nil {
 		return err

@@ -155,9 +155,6 @@ func (l *logs) followStep(ctx context.Context, step client.Step, printed map[str
 
 // printNew prints what a file has gained. It opens the file each time, which is when NFS looks for new data.
 func printNew(path string, printed map[string]int64) error {
-	if path == "" {
-		return errors.New("its files are shown only to its owner and admins")
-	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", path, cli.Cause(err))
