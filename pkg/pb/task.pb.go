@@ -232,6 +232,8 @@ type TasksResponse struct {
 	RenewMs     int64        `protobuf:"varint,3,opt,name=renew_ms,json=renewMs" json:"renew_ms,omitempty"`
 	Layout      *TaskLayout  `protobuf:"bytes,4,opt,name=layout" json:"layout,omitempty"`
 	Events      []*TaskEvent `protobuf:"bytes,5,rep,name=events" json:"events,omitempty"`
+	// The node has the start, so later polls can leave it out.
+	Started bool `protobuf:"varint,9,opt,name=started" json:"started,omitempty"`
 	// At most a second old.
 	Usage         *Usage `protobuf:"bytes,6,opt,name=usage" json:"usage,omitempty"`
 	MemoryKb      uint64 `protobuf:"varint,7,opt,name=memory_kb,json=memoryKb" json:"memory_kb,omitempty"`
@@ -303,6 +305,13 @@ func (x *TasksResponse) GetEvents() []*TaskEvent {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *TasksResponse) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
 }
 
 func (x *TasksResponse) GetUsage() *Usage {
@@ -557,7 +566,7 @@ func (x *TaskLayout) GetCpusPerTask() uint32 {
 // Waits for events. It is done once every task has ended and the answer holds the last of them.
 type TaskPoll struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the first poll.
+	// Until an answer says that they have started.
 	Start *TaskStart `protobuf:"bytes,1,opt,name=start" json:"start,omitempty"`
 	// How many events the client has had. The node drops those.
 	Received      uint64 `protobuf:"varint,2,opt,name=received" json:"received,omitempty"`
@@ -1624,13 +1633,14 @@ const file_ballast_v1_task_proto_rawDesc = "" +
 	"\arelease\x18\t \x01(\v2\x17.ballast.v1.TaskReleaseH\x00R\arelease\x12-\n" +
 	"\x05usage\x18\n" +
 	" \x01(\v2\x15.ballast.v1.TaskUsageH\x00R\x05usageB\x06\n" +
-	"\x04call\"\xa3\x02\n" +
+	"\x04call\"\xbd\x02\n" +
 	"\rTasksResponse\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12 \n" +
 	"\venvironment\x18\x02 \x03(\tR\venvironment\x12\x19\n" +
 	"\brenew_ms\x18\x03 \x01(\x03R\arenewMs\x12.\n" +
 	"\x06layout\x18\x04 \x01(\v2\x16.ballast.v1.TaskLayoutR\x06layout\x12-\n" +
-	"\x06events\x18\x05 \x03(\v2\x15.ballast.v1.TaskEventR\x06events\x12'\n" +
+	"\x06events\x18\x05 \x03(\v2\x15.ballast.v1.TaskEventR\x06events\x12\x18\n" +
+	"\astarted\x18\t \x01(\bR\astarted\x12'\n" +
 	"\x05usage\x18\x06 \x01(\v2\x11.ballast.v1.UsageR\x05usage\x12\x1b\n" +
 	"\tmemory_kb\x18\a \x01(\x04R\bmemoryKb\x12\x1c\n" +
 	"\tprocesses\x18\b \x01(\rR\tprocesses\"\n" +

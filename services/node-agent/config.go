@@ -2,6 +2,7 @@ package nodeagent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -34,6 +35,8 @@ type Config struct {
 	Resources map[string]uint64 `envconfig:"BALLAST_NODE_RESOURCES"`
 	// GPUs lists a device file for each, or is "none".
 	GPUs []string `envconfig:"BALLAST_NODE_GPUS"`
+	// Heartbeat must be a small part of the dispatcher's node timeout.
+	Heartbeat time.Duration `envconfig:"BALLAST_NODE_HEARTBEAT"`
 	// Expire removes the node from the cluster once it has been silent this long.
 	Expire time.Duration `envconfig:"BALLAST_NODE_EXPIRE"`
 
@@ -69,14 +72,20 @@ func (c *Config) NodeName() (string, error) {
 // resolve fills in the defaults, and works out what to tell the cluster and the starter.
 func (c *Config) resolve() (*pb.NodeSpec, *wire.Settings, error) {
 	if c.Dir == "" {
-		return nil, nil, fmt.Errorf("the node agent needs a directory for its journal: set BALLAST_NODE_DIR")
+		return nil, nil, errors.New("the node agent needs a directory for its journal: set BALLAST_NODE_DIR")
 	}
 	var err error
 	if c.Name, err = c.NodeName(); err != nil {
 		return nil, nil, err
 	}
-	c.TmpDir, c.ClientTimeout = cmp.Or(c.TmpDir, "/tmp"), cmp.Or(c.ClientTimeout, 2*time.Minute)
-	c.HealthInterval, c.HookTimeout = cmp.Or(c.HealthInterval, 5*time.Minute), cmp.Or(c.HookTimeout, 5*time.Minute)
+	c.TmpDir = cmp.Or(c.TmpDir, "/tmp")
+	for setting, usual := range map[*time.Duration]time.Duration{
+		&c.Heartbeat: 5 * time.Second, &c.ClientTimeout: 2 * time.Minute, &c.HealthInterval: 5 * time.Minute, &c.HookTimeout: 5 * time.Minute,
+	} {
+		if *setting = cmp.Or(*setting, usual); *setting < 10*time.Millisecond {
+			return nil, nil, fmt.Errorf("a BALLAST_NODE_ setting gives the time %v: it must be 10ms or more", *setting)
+		}
+	}
 	// The starter and the jobs have other working directories.
 	for _, path := range []*string{&c.Dir, &c.TmpDir, &c.Socket} {
 		if *path != "" {

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
@@ -192,7 +193,7 @@ func TestSteering(t *testing.T) {
 
 func TestHooks(t *testing.T) {
 	t.Parallel()
-	r := newIdleRig(t, Config{HealthInterval: heartbeatInterval})
+	r := newIdleRig(t, Config{HealthInterval: time.Second / 10})
 	in := "cd " + r.work + "; "
 	r.cfg.Prolog = in + `echo before $BALLAST_JOB_ID $MINE >> hooks; [ $BALLAST_JOB_ID != 2 ] || { echo no scratch; exit 3; }`
 	r.cfg.Epilog = in + `echo after $BALLAST_OUTCOME $BALLAST_EXIT_CODE >> hooks; [ $BALLAST_JOB_ID != 3 ]`

@@ -3,6 +3,7 @@ package nodeagent
 import (
 	"context"
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"os"
 	"os/user"
@@ -32,7 +33,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	heartbeatInterval = 100 * time.Millisecond
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the flag is there, and the command line overrides it
 	os.Exit(m.Run())
 }
 
@@ -83,6 +84,7 @@ func newIdleRig(t testing.TB, cfg Config) *rig {
 	check(t, err)
 	r := &rig{TB: t, cfg: cfg, user: me.Username, work: filepath.Join(base, "work"), results: map[wire.ID]*pb.Result{}, reported: make(chan struct{}, 1)}
 	r.cfg.Dir, r.cfg.Name, r.cfg.TmpDir, r.cfg.Socket = filepath.Join(base, "node"), "n1", base, "/run/test.sock"
+	r.cfg.Heartbeat = 200 * time.Millisecond
 	check(t, os.Mkdir(r.work, 0o777))
 	check(t, os.Chmod(r.work, 0o777))
 	check(t, os.Chmod(base, 0o755))
@@ -91,6 +93,10 @@ func newIdleRig(t testing.TB, cfg Config) *rig {
 	check(t, bus.Listen(t.Context(), r.conn, bus.Node(bus.Any, bus.Report), "", r.onReport))
 	check(t, bus.Listen(t.Context(), r.conn, bus.Node(bus.Any, bus.Heartbeat), "", func(caller bus.Caller, _ *pb.HeartbeatRequest) {
 		r.locked(func() { caller.Answer(&pb.HeartbeatResponse{Registration: r.registration, Sequence: r.sequence}, nil) })
+	}))
+	// The other nodes of a job are ready at once.
+	check(t, bus.Listen(t.Context(), r.conn, bus.ComputeNode.Vouched(bus.Any, bus.Any, ">"), "", func(caller bus.Caller, _ *pb.TasksRequest) {
+		caller.Answer(&pb.TasksResponse{Done: true}, nil)
 	}))
 	return r
 }

@@ -129,7 +129,7 @@ func TestEnvironment(t *testing.T) {
 	o.Shares = []*pb.Share{{Node: "n1", Tasks: 2, Cpus: 2}, {Node: "n2", Tasks: 2, Cpus: 2}, {Node: "n3", Tasks: 1, Cpus: 1}}
 	environment(o, []string{
 		"USER=" + r.user, "MINE=job1", "LOADL_STEP_ID=test.1.0", "LOADL_PROCESSOR_LIST=n1 n1 n2 n2 n3", "BALLAST_SOCKET=/run/test.sock",
-		"SLURM_JOB_NODELIST=n1,n2,n3", "SLURM_TASKS_PER_NODE=2(x2),1", "SLURM_NTASKS=5",
+		"SLURM_JOB_NODELIST=n[1-3]", "SLURM_TASKS_PER_NODE=2(x2),1", "SLURM_NTASKS=5",
 	}, []string{"KEPT"})
 
 	o = r.shell("env")

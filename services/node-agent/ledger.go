@@ -45,15 +45,20 @@ func (l *ledger) record(results []*wire.Ended, fault string) {
 	l.changed = make(chan struct{})
 }
 
-func (l *ledger) forget(attempts []*pb.Attempt, fault string) {
+// forget returns what it has dropped.
+func (l *ledger) forget(attempts []*pb.Attempt, fault string) (dropped []*wire.Ended) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, attempt := range attempts {
-		delete(l.ended, wire.IDOf(attempt))
+		if ended := l.ended[wire.IDOf(attempt)]; ended != nil {
+			dropped = append(dropped, ended)
+			delete(l.ended, ended.ID())
+		}
 	}
 	if l.fault == fault {
 		l.fault = ""
 	}
+	return dropped
 }
 
 func (l *ledger) isRunning(id wire.ID) bool {

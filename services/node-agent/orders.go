@@ -13,9 +13,6 @@ import (
 	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
 )
 
-// heartbeatInterval is a variable for tests.
-var heartbeatInterval = 5 * time.Second
-
 // orderBacklog is how many messages may wait. One that is dropped shows as a gap.
 const orderBacklog = 1024
 
@@ -141,7 +138,7 @@ func (in *intake) take(msg *nats.Msg) error {
 }
 
 func (a *agent) beat(ctx context.Context, registration uint64, answers chan<- *pb.HeartbeatResponse) {
-	ticker := time.NewTicker(heartbeatInterval)
+	ticker := time.NewTicker(a.cfg.Heartbeat)
 	defer ticker.Stop()
 	for {
 		select {
@@ -150,7 +147,7 @@ func (a *agent) beat(ctx context.Context, registration uint64, answers chan<- *p
 			return
 		}
 		request := &pb.HeartbeatRequest{Node: a.cfg.Name, Registration: registration, Load: load(), KeyboardIdleS: keyboardIdleSeconds()}
-		call, cancel := context.WithTimeout(ctx, heartbeatInterval)
+		call, cancel := context.WithTimeout(ctx, a.cfg.Heartbeat)
 		answer, err := bus.Call[*pb.HeartbeatResponse](call, a.bus, a.subject(bus.Heartbeat), request)
 		cancel()
 		if err != nil {

@@ -8,8 +8,12 @@ import (
 	"syscall"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/state"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
 )
 
@@ -51,8 +55,21 @@ func (a *agent) report(ctx context.Context) error {
 }
 
 func (a *agent) forget(attempts []*pb.Attempt, fault string) error {
-	a.held.forget(attempts, fault)
+	for _, ended := range a.held.forget(attempts, fault) {
+		a.trace(ended)
+	}
 	return a.tell(&wire.ToStarter{Forget: attempts})
+}
+
+func (a *agent) trace(ended *wire.Ended) {
+	attempt, result := ended.GetReport().GetAttempt(), ended.GetReport().GetResult()
+	if telemetry.Traces(ended.GetTraceparent(), attempt.GetStep()) {
+		telemetry.NodeAgent.Record(telemetry.Span{
+			Traceparent: ended.GetTraceparent(), Step: state.StepIDOf(attempt), Name: "run",
+			Start: time.UnixMilli(ended.GetAcceptedMs()), End: time.UnixMilli(result.GetEndedMs()),
+			Attributes: []attribute.KeyValue{attribute.String("ballast.node", a.cfg.Name), attribute.Int("ballast.attempt", int(attempt.GetAttempt()))},
+		}.WithResult(result))
+	}
 }
 
 // checkHealth drains the node when the site's check fails.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -21,15 +20,20 @@ type job struct {
 	node     *node
 	settings *wire.Settings
 	source   []byte
+	accepted time.Time
 
 	// ctx ends when the job is told to stop, which gives up whatever is being started.
 	ctx    context.Context
 	cancel context.CancelFunc
 	// mail says that inbox or killed has changed.
 	mail   chan struct{}
-	mu     sync.Mutex
+	mu     monitor
 	inbox  []*pb.Order
 	killed bool
+	door   door
+
+	// rollCall is set while the job waits for its other nodes. The node's lock guards it.
+	rollCall *wire.RollCall
 
 	// The rest belongs to run.
 	limits contain.Limits
@@ -46,7 +50,7 @@ type job struct {
 }
 
 func newJob(n *node, settings *wire.Settings, id wire.ID, start *pb.Start, blobs map[string][]byte) *job {
-	j := &job{node: n, settings: settings, source: blobs[string(start.GetScriptHash())], mail: make(chan struct{}, 1)}
+	j := &job{node: n, settings: settings, source: blobs[string(start.GetScriptHash())], accepted: time.Now(), mail: make(chan struct{}, 1)}
 	j.Step = jobenv.Step{
 		ID: id, Start: start, Tag: n.tag(id), Socket: settings.GetSocket(), Commands: settings.GetCommands(),
 		NodeIndex: slices.IndexFunc(start.GetShares(), func(share *pb.Share) bool { return share.GetNode() == settings.GetNode() }),
@@ -94,10 +98,12 @@ func (j *job) run(accepted *batch) {
 		j.supervise()
 	} else if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		j.readMail()
-		j.end(pb.Outcome_OUTCOME_TIMEOUT, "it could not be started within its wall limit: a file system that it needs may be hung")
+		if j.released() == nil {
+			j.end(pb.Outcome_OUTCOME_TIMEOUT, "it could not be started within its wall limit: a file system that it needs may be hung")
+		}
 		err = nil
 	}
-	j.cancel()
+	j.shut()
 	var usage contain.Usage
 	if j.box != nil {
 		j.empty()
@@ -108,12 +114,13 @@ func (j *job) run(accepted *batch) {
 	if result.GetOutcome() == pb.Outcome_OUTCOME_NODE_FAILED && err != nil {
 		fault = errors.Join(err, fault)
 	}
+	j.node.linger(j)
 	<-accepted.written // its end must follow it in the journal
-	j.node.finish(j.ID, result, fault)
+	j.node.finish(j, result, fault)
 }
 
 func (j *job) result(launchErr error, usage contain.Usage) *pb.Result {
-	result := &pb.Result{Usage: usageProto(usage)}
+	result := &pb.Result{Usage: usageProto(usage), ExitCode: j.released()}
 	if j.script != nil {
 		code, signal := j.script.ExitCode()
 		result.ExitCode, result.Signal = &code, uint32(signal)

@@ -47,6 +47,15 @@ func (j *job) launch(accepted *batch) error {
 			return nodeFault{err}
 		}
 	}
+	if j.NodeIndex == 0 && len(j.GetShares()) > 1 {
+		if err := j.node.awaitPeers(ctx, j); err != nil {
+			return err
+		}
+	}
+	j.mu.Lock()
+	j.door.open = true
+	j.mu.announce()
+	j.mu.Unlock()
 	if command != nil {
 		j.script, err = spawn.Start(ctx, command)
 	}

@@ -1,16 +1,20 @@
 package starter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/unixsock"
 	"github.com/ballast-sched/ballast/pkg/users"
 	"github.com/ballast-sched/ballast/pkg/version"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/contain"
@@ -27,18 +31,28 @@ type node struct {
 	cpus     pool
 	gpus     pool
 
-	mu sync.Mutex
+	mu monitor
 	// jobs maps an attempt to nil from its end until it is forgotten.
 	jobs    map[wire.ID]*job
 	running int
-	unsent  *wire.FromStarter
+	// lingering holds ended jobs for a while, for their clients to collect the last output.
+	lingering map[wire.ID]*job
+	// attendedSince is zero while there is no agent.
+	attendedSince time.Time
+	unsent        *wire.FromStarter
 	// news tells the sender of something unsent, and emptied that the last job has ended.
 	news, emptied chan struct{}
 }
 
 func openNode(dir string, settings *wire.Settings) (*node, error) {
-	n := &node{jobs: map[wire.ID]*job{}, unsent: &wire.FromStarter{}, news: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
-	var err error
+	n := &node{
+		jobs: map[wire.ID]*job{}, lingering: map[wire.ID]*job{}, unsent: &wire.FromStarter{},
+		news: make(chan struct{}, 1), emptied: make(chan struct{}, 1),
+	}
+	calls, err := unixsock.Listen(filepath.Join(dir, wire.CallSocket), 0o600)
+	if err != nil {
+		return nil, err
+	}
 	if n.journal, err = journal.Open(filepath.Join(dir, "journal")); err != nil {
 		return nil, err
 	}
@@ -52,6 +66,7 @@ func openNode(dir string, settings *wire.Settings) (*node, error) {
 	if n.keeper, err = contain.Open(settings.GetCgroup(), name); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(n.scratch.dir))
 	}
+	go acceptAll(calls, func(conn *wire.Conn) { go n.serveCall(conn) })
 	return n, n.journal.Append(&wire.Entry{Premises: &wire.Premises{Scratch: n.scratch.dir, Cgroups: n.keeper.Cgroups()}})
 }
 
@@ -117,6 +132,11 @@ func nudge(signal chan<- struct{}) {
 
 // attend serves an agent until it leaves.
 func (n *node) attend(agent *wire.Conn, settings *wire.Settings) {
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.attendedSince = time.Time{}
+	}()
 	if agent.Send(n.welcome()) != nil {
 		return
 	}
@@ -144,16 +164,29 @@ func (n *node) attend(agent *wire.Conn, settings *wire.Settings) {
 	}
 }
 
+func (n *node) attendedFor() time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.attendedSince.IsZero() {
+		return 0
+	}
+	return time.Since(n.attendedSince)
+}
+
 func (n *node) welcome() *wire.FromStarter {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.unsent = &wire.FromStarter{}
+	n.unsent, n.attendedSince = &wire.FromStarter{}, time.Now()
 	message := &wire.FromStarter{Welcome: &wire.Welcome{Version: version.Version, Journal: n.journal.ID, Containment: n.keeper.String()}}
 	for id, ended := range n.journal.Held() {
-		if n.jobs[id] == nil {
+		j := n.jobs[id]
+		if j == nil {
 			message.Ended = append(message.Ended, ended)
-		} else {
-			message.Welcome.Running = append(message.Welcome.Running, id.Proto())
+			continue
+		}
+		message.Welcome.Running = append(message.Welcome.Running, id.Proto())
+		if j.rollCall != nil {
+			message.RollCalls = append(message.RollCalls, j.rollCall)
 		}
 	}
 	return message
@@ -218,8 +251,13 @@ func (n *node) obey(message *wire.ToStarter, settings *wire.Settings, pending *b
 			n.jobs[id] = j
 			n.running++
 			pending.entry.Accepted = append(pending.entry.Accepted, order.GetAttempt())
+			n.mu.announce()
 			go j.run(pending)
 		}
+	}
+	if j := n.jobs[wire.IDOf(message.GetAssembled())]; j != nil && j.rollCall != nil {
+		j.rollCall = nil
+		n.mu.announce()
 	}
 	for _, attempt := range message.GetKill() {
 		if j := n.jobs[wire.IDOf(attempt)]; j != nil {
@@ -234,10 +272,48 @@ func (n *node) obey(message *wire.ToStarter, settings *wire.Settings, pending *b
 	}
 }
 
+// awaitPeers returns once the other nodes of a job are ready, so that it starts on all or none.
+func (n *node) awaitPeers(ctx context.Context, j *job) error {
+	call := &wire.RollCall{Attempt: j.ID.Proto(), User: j.GetUser()}
+	for _, share := range j.GetShares()[1:] {
+		call.Nodes = append(call.Nodes, share.GetNode())
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	j.rollCall, n.unsent.RollCalls = call, append(n.unsent.RollCalls, call)
+	nudge(n.news)
+	n.mu.await(ctx, func() bool { return j.rollCall == nil })
+	return ctx.Err()
+}
+
+// linger keeps an ended job's launches within reach of their clients.
+func (n *node) linger(j *job) {
+	j.mu.Lock()
+	names := slices.Collect(maps.Keys(j.door.launches))
+	j.mu.Unlock()
+	if len(names) == 0 {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.lingering[j.ID] = j
+	time.AfterFunc(time.Duration(j.settings.GetClientTimeoutMs())*time.Millisecond, func() {
+		for _, name := range names {
+			j.endLaunch(name)
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.lingering, j.ID)
+	})
+}
+
 // finish records the end of a job that has no process left.
-func (n *node) finish(id wire.ID, result *pb.Result, fault error) {
+func (n *node) finish(j *job, result *pb.Result, fault error) {
+	id := j.ID
 	result.EndedMs = time.Now().UnixMilli()
-	ended := &wire.Ended{Report: &pb.Report{Attempt: id.Proto(), Result: result}}
+	ended := &wire.Ended{
+		Report: &pb.Report{Attempt: id.Proto(), Result: result}, Traceparent: j.GetJob().GetTraceparent(), AcceptedMs: j.accepted.UnixMilli(),
+	}
 	if fault != nil {
 		ended.Fault = fault.Error()
 		slog.Error("node fault", "attempt", id, "error", fault)

@@ -6,7 +6,6 @@ package starter
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/signal"
@@ -90,18 +89,7 @@ func reapOrphans(done <-chan error) error {
 // serve takes one agent at a time, so each has been heard out before the next learns what is held.
 func serve(dir string, listener *net.UnixListener) error {
 	agents := make(chan *wire.Conn)
-	go func() {
-		for {
-			if conn, err := listener.AcceptUnix(); err == nil {
-				agents <- wire.NewConn(conn)
-			} else if !errors.Is(err, net.ErrClosed) {
-				slog.Warn("cannot accept an agent", "error", err)
-				time.Sleep(time.Second)
-			} else {
-				return
-			}
-		}
-	}()
+	go acceptAll(listener, func(agent *wire.Conn) { agents <- agent })
 	// The starter before this one may still be clearing up. The lock lasts until this process ends.
 	lock, err := unix.Open(filepath.Join(dir, "starter.lock"), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
 	if err == nil {

@@ -57,9 +57,12 @@ func (j *job) supervise() {
 		case <-exited:
 			return
 		case <-j.mail:
-			j.readMail()
+			if j.readMail(); j.released() != nil {
+				return
+			}
 		case <-timer.C:
 			j.checkUsage()
+			j.checkClient()
 			timer.Reset(min(max(j.clock.elapsed(), firstSample), slowestSample, j.checkClock()))
 		}
 	}
@@ -148,8 +151,19 @@ func (j *job) checkClock() time.Duration {
 	return next
 }
 
+// checkClient covers an interactive job's client dying together with its gateway, which would have told us.
+func (j *job) checkClient() {
+	timeout := time.Duration(j.settings.GetClientTimeoutMs()) * time.Millisecond
+	if j.Launch().GetInteractive() && j.NodeIndex == 0 && j.clientSilence() > timeout {
+		j.end(pb.Outcome_OUTCOME_CANCELLED, "its client has not been heard from for %v", timeout)
+	}
+}
+
 func (j *job) checkUsage() {
 	usage := j.box.Usage()
+	j.mu.Lock()
+	j.door.usage = usage
+	j.mu.Unlock()
 	if usage.OutOfMemory {
 		j.end(pb.Outcome_OUTCOME_OUT_OF_MEMORY, "out of memory")
 	}
@@ -178,11 +192,14 @@ func (j *job) pids() []int {
 
 func (j *job) signalAll(signal syscall.Signal) { contain.Signal(j.pids(), signal) }
 
+// signal spares the script while it has tasks running: it would die of a signal that is meant for them.
 func (j *job) signal(signal syscall.Signal, scriptOnly bool) {
-	if !scriptOnly {
-		j.signalAll(signal)
-	} else if j.script != nil {
+	switch {
+	case scriptOnly && j.script != nil:
 		j.script.Signal(signal)
+	case scriptOnly:
+	case signal == unix.SIGKILL || !j.signalTasks(uint32(signal)):
+		j.signalAll(signal)
 	}
 }
 
@@ -190,7 +207,8 @@ func (j *job) signal(signal syscall.Signal, scriptOnly bool) {
 // act on it. What a script that ended by itself has left behind gets neither.
 func (j *job) empty() {
 	j.suspend(false)
-	if j.stop != nil && j.stop.GetOutcome() != pb.Outcome_OUTCOME_OUT_OF_MEMORY {
+	// A stop with no outcome says that the script has ended on another node.
+	if outcome := j.stop.GetOutcome(); outcome != pb.Outcome_OUTCOME_UNSPECIFIED && outcome != pb.Outcome_OUTCOME_OUT_OF_MEMORY {
 		grace := cmp.Or(seconds(j.stop.GetGraceS()), defaultGrace)
 		if warning := j.Launch().GetWarning(); warning != nil && j.stop.GetOutcome() == pb.Outcome_OUTCOME_PREEMPTED {
 			j.signal(syscall.Signal(warning.GetSignal()), warning.GetScriptOnly())

@@ -8,10 +8,7 @@ type sampler struct{ peakResident uint64 }
 // sample adds a reading to usage. Resident sizes count a shared page once for each process, so
 // the costly proportional sizes are read when the sum matters.
 func (s *sampler) sample(pids []int, limit uint64, usage *Usage) {
-	var bytes uint64
-	for _, process := range statAll(pids) {
-		bytes += uint64(process.ResidentMemory())
-	}
+	bytes := ResidentBytes(pids)
 	overLimit := limit > 0 && bytes > limit
 	if bytes <= s.peakResident && !overLimit {
 		return
@@ -25,6 +22,14 @@ func (s *sampler) sample(pids []int, limit uint64, usage *Usage) {
 	}
 	usage.PeakBytes = max(usage.PeakBytes, bytes)
 	usage.OutOfMemory = usage.OutOfMemory || limit > 0 && bytes > limit
+}
+
+// ResidentBytes adds up the resident sizes of processes.
+func ResidentBytes(pids []int) (bytes uint64) {
+	for _, process := range statAll(pids) {
+		bytes += uint64(process.ResidentMemory())
+	}
+	return bytes
 }
 
 func proportionalBytes(pid int) uint64 {

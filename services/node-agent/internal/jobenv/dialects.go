@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ballast-sched/ballast/pkg/hostlist"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/version"
 )
@@ -53,7 +54,7 @@ func (s *Step) slurm(env *environment, hosts []string) {
 		env.setIfAny(oldName, value)
 	}
 	twice("SLURM_JOB_ID", "SLURM_JOBID", strconv.FormatUint(s.ID.Job, 10))
-	twice("SLURM_JOB_NODELIST", "SLURM_NODELIST", strings.Join(nodes, ","))
+	twice("SLURM_JOB_NODELIST", "SLURM_NODELIST", hostlist.Compress(nodes))
 	twice("SLURM_JOB_NUM_NODES", "SLURM_NNODES", strconv.Itoa(len(nodes)))
 	twice("SLURM_NTASKS", "SLURM_NPROCS", strconv.Itoa(len(hosts)))
 	env.set("SLURM_CLUSTER_NAME", s.GetCluster())
@@ -68,8 +69,8 @@ func (s *Step) slurm(env *environment, hosts []string) {
 	env.setIfAny("SLURM_JOB_GPUS", commaList(s.GPUs))
 	env.set("SLURM_SUBMIT_DIR", s.GetJob().GetSubmitDir())
 	env.set("SLURM_SUBMIT_HOST", s.GetJob().GetSubmitHost())
-	env.set("SLURM_TASKS_PER_NODE", Counts(tasks))
-	env.set("SLURM_JOB_CPUS_PER_NODE", Counts(cpus))
+	env.set("SLURM_TASKS_PER_NODE", runLengths(tasks))
+	env.set("SLURM_JOB_CPUS_PER_NODE", runLengths(cpus))
 	env.number("SLURM_CPUS_ON_NODE", uint64(s.Share().GetCpus()))
 	cpusPerTask := uint64(max(request.GetCpusPerTask(), 1))
 	env.number("SLURM_CPUS_PER_TASK", cpusPerTask)
@@ -98,8 +99,8 @@ func (s *Step) slurm(env *environment, hosts []string) {
 	}
 }
 
-// Counts writes a number for each node as Slurm does: 2,2,2,1 is "2(x3),1".
-func Counts(counts []uint32) string {
+// runLengths writes a number for each node as Slurm does: 2,2,2,1 is "2(x3),1".
+func runLengths(counts []uint32) string {
 	var runs []string
 	for start, end := 0, 0; start < len(counts); start = end {
 		for end < len(counts) && counts[end] == counts[start] {

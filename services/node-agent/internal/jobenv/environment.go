@@ -66,7 +66,7 @@ func (e *environment) unset(name string) {
 // inherit copies variables, but for those that describe another job or task.
 func (e *environment) inherit(variables []string) {
 	for _, variable := range variables {
-		if name, value, valid := strings.Cut(variable, "="); valid && !ofAnotherJob(name) {
+		if name, value, valid := strings.Cut(variable, "="); valid && !ofAnotherJob(name) && value != openMPIRefusal {
 			e.set(name, value)
 		}
 	}
@@ -74,7 +74,7 @@ func (e *environment) inherit(variables []string) {
 
 func ofAnotherJob(name string) bool {
 	switch name {
-	case "LOADLBATCH", "SLURMD_NODENAME", "MP_CHILD", "MP_PROCS", "BALLAST_ARRAY_INDEX", "TRACEPARENT":
+	case "LOADLBATCH", "SLURMD_NODENAME", "MP_CHILD", "MP_PROCS", "BALLAST_RANK", "BALLAST_TASKS", "BALLAST_ARRAY_INDEX", "TRACEPARENT":
 		return true
 	case "SLURM_EXPORT_ENV", "SLURM_TIME_FORMAT": // the user's settings
 		return false

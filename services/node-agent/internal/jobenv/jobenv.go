@@ -145,6 +145,7 @@ func (s *Step) describe(env *environment) {
 	env.number("BALLAST_RESTART_COUNT", uint64(s.ID.Attempt-1))
 	env.set("BALLAST_USER", s.GetUser())
 	env.set("BALLAST_NODE", s.Share().GetNode())
+	env.set("BALLAST_FIRST_NODE", s.GetShares()[0].GetNode())
 	env.set("BALLAST_GPUS", commaList(s.GPUs))
 	env.set("CUDA_VISIBLE_DEVICES", commaList(s.VisibleGPUs))
 	env.set(contain.TagVariable, s.Tag)

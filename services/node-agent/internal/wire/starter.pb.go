@@ -558,7 +558,10 @@ type Ended struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Report *pb.Report             `protobuf:"bytes,1,opt,name=report" json:"report,omitempty"`
 	// What is wrong with the node, if the attempt showed anything.
-	Fault         string `protobuf:"bytes,2,opt,name=fault" json:"fault,omitempty"`
+	Fault string `protobuf:"bytes,2,opt,name=fault" json:"fault,omitempty"`
+	// For the attempt's span, if the job is traced.
+	Traceparent   string `protobuf:"bytes,3,opt,name=traceparent" json:"traceparent,omitempty"`
+	AcceptedMs    int64  `protobuf:"varint,4,opt,name=accepted_ms,json=acceptedMs" json:"accepted_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -605,6 +608,20 @@ func (x *Ended) GetFault() string {
 		return x.Fault
 	}
 	return ""
+}
+
+func (x *Ended) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *Ended) GetAcceptedMs() int64 {
+	if x != nil {
+		return x.AcceptedMs
+	}
+	return 0
 }
 
 // One write to the journal.
@@ -794,10 +811,13 @@ const file_ballast_starter_v1_starter_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
 	"\ajournal\x18\x03 \x01(\tR\ajournal\x12 \n" +
 	"\vcontainment\x18\x04 \x01(\tR\vcontainment\x12-\n" +
-	"\arunning\x18\x05 \x03(\v2\x13.ballast.v1.AttemptR\arunning\"I\n" +
+	"\arunning\x18\x05 \x03(\v2\x13.ballast.v1.AttemptR\arunning\"\x8c\x01\n" +
 	"\x05Ended\x12*\n" +
 	"\x06report\x18\x01 \x01(\v2\x12.ballast.v1.ReportR\x06report\x12\x14\n" +
-	"\x05fault\x18\x02 \x01(\tR\x05fault\"\x89\x02\n" +
+	"\x05fault\x18\x02 \x01(\tR\x05fault\x12 \n" +
+	"\vtraceparent\x18\x03 \x01(\tR\vtraceparent\x12\x1f\n" +
+	"\vaccepted_ms\x18\x04 \x01(\x03R\n" +
+	"acceptedMs\"\x89\x02\n" +
 	"\x05Entry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fsynced_bytes\x18\x02 \x01(\x03R\vsyncedBytes\x12/\n" +
