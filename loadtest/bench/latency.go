@@ -75,14 +75,20 @@ func idle(ctx context.Context, b *bench) error {
 			{Label: "Idle, CPU, % of a core", LowerIsBetter: true, Bound: 1},
 		},
 		run: func(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
-			if err := errors.Join(warm(ctx, c), sleep(ctx, time.Second)); err != nil {
+			if err := warm(ctx, c); err != nil {
 				return nil, err
 			}
-			before, beforeErr := c.Usage()
-			err := sleep(ctx, *idleFor)
-			after, afterErr := c.Usage()
-			share := float64(after.CPU-before.CPU) / float64(*idleFor)
-			return []float64{float64(after.ResidentBytes) / 1e6, 100 * share}, errors.Join(err, beforeErr, afterErr)
+			return idleFigures(ctx, c)
 		},
 	})
+}
+
+// idleFigures are the megabytes and the per cent of a core that a cluster's processes take.
+func idleFigures(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
+	settleErr := sleep(ctx, time.Second)
+	before, beforeErr := c.Usage()
+	err := sleep(ctx, *idleFor)
+	after, afterErr := c.Usage()
+	share := float64(after.CPU-before.CPU) / float64(*idleFor)
+	return []float64{float64(after.ResidentBytes) / 1e6, 100 * share}, errors.Join(settleErr, err, beforeErr, afterErr)
 }
