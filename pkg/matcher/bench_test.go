@@ -100,7 +100,7 @@ func BenchmarkColdPass(b *testing.B) {
 			b.Run(order[0]+"/"+nodes, func(b *testing.B) {
 				s, _ := largeSite(b, order[1], 1, nodes == "idle")
 				repeat(b, func() {
-					s.stale = true
+					s.stale, s.bookings = true, nil
 					s.Plan(s.now)
 				})
 			})
@@ -174,7 +174,7 @@ func BenchmarkConservativePlan(b *testing.B) {
 		}
 		b.Run(sizes, func(b *testing.B) {
 			repeat(b, func() {
-				s.stale = true
+				s.stale, s.bookings = true, nil
 				if s.Plan(s.now); len(s.bookings) != 10_000 {
 					b.Fatalf("%d steps are booked", len(s.bookings))
 				}

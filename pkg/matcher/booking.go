@@ -72,7 +72,8 @@ func (m *Matcher) takeBookings() []*entry {
 	if m.replan {
 		old, m.replan = m.placeAgain(old), false
 	}
-	if len(old) == 0 || m.keepsBookings() && len(m.policy.Preemption.Rules) == 0 {
+	if len(old) == 0 || m.keepsBookings() {
+		slices.SortStableFunc(old, func(a, b *entry) int { return cmp.Compare(a.line.privilege(), b.line.privilege()) })
 		return old
 	}
 	m.leaders()
@@ -82,14 +83,12 @@ func (m *Matcher) takeBookings() []*entry {
 			e.claim.turn.tier = -1
 		}
 	}
-	slices.SortStableFunc(old, func(a, b *entry) int {
-		if m.keepsBookings() {
-			return cmp.Compare(a.claim.turn.tier, b.claim.turn.tier)
-		}
-		return a.claim.turn.compare(&b.claim.turn)
-	})
+	slices.SortStableFunc(old, func(a, b *entry) int { return a.claim.turn.compare(&b.claim.turn) })
 	return old
 }
+
+// privilege is lower for steps that are favoured or may preempt. They overtake even the bookings that are kept.
+func (l *line) privilege() int32 { return l.id.tier / tierMeek }
 
 // placeAgain plans afresh bookings that no longer hold, in the order in which they were to start.
 func (m *Matcher) placeAgain(old []*entry) []*entry {
@@ -112,8 +111,10 @@ func (m *Matcher) placeAgain(old []*entry) []*entry {
 
 // overtakes says whether the head of the queue comes before a booked step.
 func (m *Matcher) overtakes(l *line, turn *key, e *entry) bool {
-	if l == nil || m.keepsBookings() && (len(l.shape.preempts) == 0 || len(e.shape.preempts) > 0) {
+	if l == nil || e.claim.victim != nil {
 		return false
+	} else if m.keepsBookings() {
+		return l.privilege() < e.line.privilege()
 	}
 	return turn.before(&e.claim.turn)
 }
@@ -178,6 +179,7 @@ func (m *Matcher) bookOn(e *entry, spots []spot, start state.Time) {
 // keep notes that a step stays booked through this pass.
 func (m *Matcher) keep(e *entry) {
 	m.blocked = cmp.Or(m.blocked, e.step)
+	m.countBooking(e)
 	if c := e.claim; c.start > m.now+1 {
 		m.wakeAt(c.start)
 	} else {
@@ -191,6 +193,7 @@ func (m *Matcher) keep(e *entry) {
 func (m *Matcher) unbook(e *entry) {
 	m.book(e.claim, -1)
 	m.requeue(e)
+	m.unparkLimited()
 }
 
 // requeue puts a step whose booking has been lifted back in its line.

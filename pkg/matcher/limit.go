@@ -1,6 +1,10 @@
 package matcher
 
 import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
 	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -58,10 +62,14 @@ func (m *Matcher) allowedOn(e *entry, spots []spot) []spot {
 func demandOn(s *shape, spots []spot) limits.Demand {
 	demand := limits.Demand{Nodes: int64(len(spots))}
 	for _, spot := range spots {
-		share := s.share(&spot.node.size, spot.tasks)
-		demand.CPUs, demand.GPUs, demand.MemoryMB = demand.CPUs+int64(share.cpus), demand.GPUs+int64(share.gpus), demand.MemoryMB+share.memory
+		addShare(&demand, s, spot)
 	}
 	return demand
+}
+
+func addShare(to *limits.Demand, s *shape, spot spot) {
+	share := s.share(&spot.node.size, spot.tasks)
+	to.CPUs, to.GPUs, to.MemoryMB = to.CPUs+int64(share.cpus), to.GPUs+int64(share.gpus), to.MemoryMB+share.memory
 }
 
 // countStart holds a proposed step against the limits, for the rest of the pass.
@@ -74,8 +82,34 @@ func (m *Matcher) countStart(e *entry, spots []spot) {
 	}
 }
 
-// unparkLimited wakes the lines that may have been parked for the sake of a proposal that was refused.
+// countBooking holds a booked step against the limits too, or later steps could use up what it needs to start.
+func (m *Matcher) countBooking(e *entry) {
+	if m.ledger.Active() {
+		demand := limits.Demand{Nodes: int64(len(e.claim.parts))}
+		for _, p := range e.claim.parts {
+			addShare(&demand, e.shape, p.spot)
+		}
+		m.ledger.Reserve(e.step, demand, m.now)
+	}
+}
+
+// whyLimited says which limit a queued step is over, or returns nil.
+func (m *Matcher) whyLimited(e *entry) *pb.Reason {
+	if refusal := m.ledger.Check(e.step, limits.Least(e.step.Shape.Request), m.now); refusal != nil || e.line.refusal == nil {
+		return refusal
+	}
+	refusal := proto.CloneOf(e.line.refusal)
+	if i := slices.IndexFunc(m.bookings, func(b *entry) bool { return b.line.user == e.line.user }); i >= 0 && refusal.GetScope() != "" {
+		refusal.Behind = m.bookings[i].step.ID().Ref()
+	}
+	return refusal
+}
+
+// unparkLimited wakes the lines that may have been parked for the sake of a proposal or booking that is gone.
 func (m *Matcher) unparkLimited() {
+	if len(m.parked) == 0 {
+		return
+	}
 	for on := range m.parked {
 		if on != parkedForNodes {
 			m.unpark(on)

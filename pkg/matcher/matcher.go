@@ -63,7 +63,7 @@ type index struct {
 	pending []pendingStep
 	// loosened is set when room has appeared that bookings might move into, and replan when they no longer hold.
 	loosened, replan bool
-	// withdrawn is set when a proposed start has not come about.
+	// withdrawn is set when a proposed or booked start has not come about.
 	withdrawn bool
 	// opening is when the calendar next opens any node.
 	opening state.Time
@@ -211,7 +211,7 @@ func (m *Matcher) start(e *entry, spots []spot) {
 	e.status, e.claim = proposed, m.claimOn(e, spots, m.now, false)
 	if m.policy.Scheduler.NodeAvailability == policy.Combined {
 		for _, p := range e.claim.parts {
-			p.node.load += p.cpus // until the next heartbeat tells
+			p.node.load, p.node.unheard = p.node.load+p.cpus, p.node.unheard+p.cpus
 		}
 	}
 	m.hold(e.claim, 1)

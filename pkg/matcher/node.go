@@ -22,8 +22,8 @@ type node struct {
 	open  bool
 	// spare is the count of free CPUs that the domain's total includes.
 	spare int32
-	// load is the count of busy CPUs last heard, and those given out since. Zero unless availability is COMBINED.
-	load int32
+	// load is the count of busy CPUs last heard, plus the unheard ones given out since. Zero unless availability is COMBINED.
+	load, unheard int32
 	// suspended CPUs are idle, but stay held so that their steps can resume.
 	suspended int32
 	tenants   tenants
@@ -219,7 +219,7 @@ func (m *Matcher) sense(n *node) (changed bool) {
 	heard, spare := m.readings[n.Node], n.spare
 	open := n.Open() && heard.keyboardIdle >= n.keyboardIdle.Seconds()
 	if m.policy.Scheduler.NodeAvailability == policy.Combined {
-		n.load = heard.load
+		n.load, n.unheard = heard.load, 0
 	}
 	if open != n.open {
 		n.open, changed = open, true

@@ -59,6 +59,8 @@ type nodeSet struct {
 	// kinds cover every domain. Their open counts are as of epoch.
 	kinds []nodeKind
 	epoch uint64
+	// atKeyboard is set if someone's typing is all that closes one of the nodes.
+	atKeyboard bool
 }
 
 // nodeKind is nodes that are alike, so that one answer covers them all.
@@ -108,13 +110,15 @@ func (m *Matcher) nodeSet(key nodeSetKey) *nodeSet {
 // capacity is how many of a shape's units a domain holds when idle, on its open nodes or on all.
 func (m *Matcher) capacity(s *shape, d *domain, openOnly bool) int64 {
 	if s.set.epoch != m.epoch {
-		s.set.epoch = m.epoch
+		s.set.epoch, s.set.atKeyboard = m.epoch, false
 		for i := range s.set.kinds {
 			kind := &s.set.kinds[i]
 			kind.open = 0
 			for _, n := range kind.nodes {
 				if n.open {
 					kind.open++
+				} else if n.Open() {
+					s.set.atKeyboard = true
 				}
 			}
 		}

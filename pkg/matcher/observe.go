@@ -103,14 +103,22 @@ func (m *Matcher) makeSingleUser(u *user) {
 		return
 	}
 	u.singleUser = true
-	var steps []*state.Step
+	moving := slices.DeleteFunc(slices.Clone(m.bookings), func(e *entry) bool { return e.line.user != u })
 	for _, l := range u.lines {
 		for e := l.first; e != nil; e = e.next {
-			steps = append(steps, e.step)
+			moving = append(moving, e)
 		}
 	}
-	for _, step := range steps {
-		m.reread(step)
+	for _, e := range moving {
+		was := e.status
+		if was == queued {
+			m.dequeue(e)
+		}
+		m.unfile(e)
+		if m.file(e); was == booked {
+			m.dequeue(e)
+			e.status = booked
+		}
 	}
 }
 
@@ -129,8 +137,12 @@ func (m *Matcher) drop(e *entry) {
 	case booked:
 		m.bookings = slices.DeleteFunc(m.bookings, func(other *entry) bool { return other == e })
 		m.book(e.claim, -1)
-		m.loosened = true
+		m.loosened, m.withdrawn = true, true
 	case proposed, running:
+		for _, p := range e.claim.parts {
+			gone := min(p.node.unheard, p.cpus)
+			p.node.load, p.node.unheard = p.node.load-gone, p.node.unheard-gone
+		}
 		m.hold(e.claim, -1)
 		m.withdrawn = m.withdrawn || e.status == proposed
 		// An end exactly on time is what the bookings were planned around.
@@ -180,6 +192,10 @@ func (m *Matcher) confirm(e *entry) bool {
 
 // rebuild indexes the state afresh, after a change to the rules or to what the nodes are.
 func (m *Matcher) rebuild() {
+	var promised []*entry
+	if m.policy == m.state.Policy {
+		promised = m.bookings
+	}
 	m.index = index{
 		policy: m.state.Policy, eldest: never, families: map[familyKey]*family{}, parked: map[parking][]*line{},
 		timers: heap[timer]{less: func(a, b timer) bool { return a.at < b.at }},
@@ -197,6 +213,12 @@ func (m *Matcher) rebuild() {
 	for _, u := range m.users {
 		if len(u.lines) > 0 && m.policy.Scheduler.Order == policy.ByPriority && m.hoards(u) {
 			m.outdate(u)
+		}
+	}
+	for _, old := range promised {
+		if e := m.entryOf(old.step); e != nil && e.status == queued && !e.line.family.guest {
+			m.bookOn(e, nil, old.claim.start) // the next pass finds its nodes
+			e.claim.made, m.replan = old.claim.made, true
 		}
 	}
 	m.stale = false

@@ -77,6 +77,10 @@ func (m *Matcher) placeOf(l *line, step arrival) place {
 		changing := m.ranker.Changing(m.aged.Sub(step.since), fairshare.PredictedArea(l.cpus, l.wall, l.user.LastRuns), l.standing)
 		p.key.score, p.guardedFrom, m.eldest = l.fixedScore+changing.Sum(), m.guardedFrom(l, step.since), min(m.eldest, step.since)
 	}
+	if l.id.tier >= 2*tierGuest {
+		// Those who help after a step's first helper each go their own way through the queue, so as not to meet.
+		p.key.score = float64(mix(uint64(step.id.Job)*uint64(m.own.index+1)) >> 11)
+	}
 	if l.yields != nil {
 		yields := l.yields.key
 		if yields.tier = p.key.tier; p.key.before(&yields) {

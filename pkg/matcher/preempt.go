@@ -135,7 +135,11 @@ func (m *Matcher) victimOf(preemptor, e *entry) (victim, bool) {
 		return v, m.now.Sub(e.claim.end) < latePatience
 	}
 	i := slices.IndexFunc(preemptor.shape.preempts, func(rule *policy.PreemptRule) bool { return rule.Exposes(request.GetClass(), request.GetQos()) })
-	if i < 0 {
+	own := preemptor.step.Shape.Request
+	mutual := func(rule *policy.PreemptRule) bool {
+		return rule.Empowers(request.GetClass(), request.GetQos()) && rule.Exposes(own.GetClass(), own.GetQos())
+	}
+	if i < 0 || slices.ContainsFunc(m.policy.Preemption.Rules, mutual) {
 		return v, false
 	}
 	v.rule = preemptor.shape.preempts[i]

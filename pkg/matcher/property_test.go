@@ -118,9 +118,11 @@ func (s *story) happen() {
 	case kind == 17:
 		step := oneOf(s.Rand, live...)
 		delete(s.promised, step)
-		s.control(step, &pb.Controls{UserHold: s.IntN(3) == 0, UserPriority: oneOf[uint32](s.Rand, 10, 50, 90), Favored: s.IntN(5) == 0})
+		s.control(step, &pb.Controls{UserHold: s.IntN(3) == 0, UserPriority: oneOf[uint32](s.Rand, 10, 50, 90), Favored: !s.calm && s.IntN(4) == 0})
 	case !s.calm && kind == 18:
 		s.setMode(oneOf(s.Rand, s.Nodes...).Name, oneOf(s.Rand, 0, 0, pb.NodeMode_NODE_MODE_DRAINED))
+	case !s.calm && s.IntN(3) == 0:
+		s.apply(&pb.Event{Fact: &pb.Event_UserFavored{UserFavored: &pb.UserFavored{User: "cy", Favored: s.IntN(2) == 0}}})
 	case !s.calm:
 		s.site.now = min(s.next(), s.site.now.Add(state.Hour)).Add(oneOf(s.Rand, 1, 5*state.Second, 2*state.Minute))
 	}

@@ -147,7 +147,7 @@ func (m *Matcher) file(e *entry) {
 		id.job = step.Job.ID
 	}
 	if u.singleUser {
-		id.user = ^id.user // apart from a line that a booking keeps from before
+		id.user = ^id.user // apart from any line that remains from before
 	}
 	if s.line != nil && s.line.id == id {
 		e.line = s.line

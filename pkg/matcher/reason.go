@@ -3,9 +3,6 @@ package matcher
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
@@ -31,8 +28,6 @@ func (m *Matcher) Reason(step *state.Step) *pb.Reason {
 		return nil
 	case e.status == proposed:
 		return &pb.Reason{Code: pb.ReasonCode_REASON_CODE_STARTING}
-	case e.status == queued && e.line.parked && e.line.refusal != nil:
-		return proto.CloneOf(e.line.refusal)
 	case e.status == queued:
 		return m.whyNotNow(e)
 	case e.claim.victim != nil:
@@ -64,12 +59,13 @@ func (m *Matcher) whyNotNow(e *entry) *pb.Reason {
 	if have := m.capacity(s, m.own, true); have < s.units {
 		reason := m.places(s, have)
 		reason.Code = pb.ReasonCode_REASON_CODE_NODES_UNAVAILABLE
+		if s.set.atKeyboard {
+			reason.Code = pb.ReasonCode_REASON_CODE_KEYBOARD_IN_USE
+		}
 		return reason
 	}
-	if m.ledger.Active() {
-		if refusal := m.ledger.Check(e.step, limits.Least(e.step.Shape.Request), m.now); refusal != nil {
-			return refusal
-		}
+	if reason := m.whyLimited(e); reason != nil {
+		return reason
 	}
 	if opens := m.opensFor(s); opens > m.now {
 		reason := closureReason(s.set.calendars[0].next(m.now), s)

@@ -55,6 +55,8 @@ const (
 	ReasonCode_REASON_CODE_PREEMPTING ReasonCode = 16
 	// Nothing holds it back, and it is about to start.
 	ReasonCode_REASON_CODE_STARTING ReasonCode = 17
+	// As NODES_UNAVAILABLE, where some are closed because someone is typing at them.
+	ReasonCode_REASON_CODE_KEYBOARD_IN_USE ReasonCode = 18
 )
 
 // Enum value maps for ReasonCode.
@@ -78,6 +80,7 @@ var (
 		15: "REASON_CODE_ARRAY_LIMIT",
 		16: "REASON_CODE_PREEMPTING",
 		17: "REASON_CODE_STARTING",
+		18: "REASON_CODE_KEYBOARD_IN_USE",
 	}
 	ReasonCode_value = map[string]int32{
 		"REASON_CODE_UNSPECIFIED":       0,
@@ -98,6 +101,7 @@ var (
 		"REASON_CODE_ARRAY_LIMIT":       15,
 		"REASON_CODE_PREEMPTING":        16,
 		"REASON_CODE_STARTING":          17,
+		"REASON_CODE_KEYBOARD_IN_USE":   18,
 	}
 )
 
@@ -270,7 +274,7 @@ const file_ballast_v1_reason_proto_rawDesc = "" +
 	"\breserved\x18\b \x01(\bR\breserved\x12\"\n" +
 	"\rlongest_now_s\x18\t \x01(\x03R\vlongestNowS\x12\x1e\n" +
 	"\von_one_node\x18\n" +
-	" \x01(\bR\tonOneNode*\x8d\x04\n" +
+	" \x01(\bR\tonOneNode*\xae\x04\n" +
 	"\n" +
 	"ReasonCode\x12\x1b\n" +
 	"\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\x19\n" +
@@ -291,7 +295,8 @@ const file_ballast_v1_reason_proto_rawDesc = "" +
 	"\x1bREASON_CODE_OWN_RESERVATION\x10\x0e\x12\x1b\n" +
 	"\x17REASON_CODE_ARRAY_LIMIT\x10\x0f\x12\x1a\n" +
 	"\x16REASON_CODE_PREEMPTING\x10\x10\x12\x18\n" +
-	"\x14REASON_CODE_STARTING\x10\x11B0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
+	"\x14REASON_CODE_STARTING\x10\x11\x12\x1f\n" +
+	"\x1bREASON_CODE_KEYBOARD_IN_USE\x10\x12B0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"
 
 var (
 	file_ballast_v1_reason_proto_rawDescOnce sync.Once

@@ -7,11 +7,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 // MaxSize bounds a policy file, which travels in one event.
@@ -56,7 +54,7 @@ func Parse(text string) (*Policy, error) {
 	p := Default()
 	p.Text, p.AllowRoot = text, text == ""
 	c := &checker{text: strings.TrimPrefix(text, "\ufeff")}
-	err := toml.NewDecoder(strings.NewReader(c.text)).DisallowUnknownFields().Decode(p)
+	err := toml.NewDecoder(strings.NewReader(quoteValues(c.text))).DisallowUnknownFields().Decode(p)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		for _, cause := range unknown.Errors {
 			line, _ := cause.Position()
@@ -87,7 +85,7 @@ func malformed(err error) Problem {
 
 func describe(t reflect.Type) string {
 	switch kind := t.Kind(); {
-	case reflect.PointerTo(t).Implements(reflect.TypeFor[interface{ UnmarshalText([]byte) error }]()), kind == reflect.String:
+	case readsText(t), kind == reflect.String:
 		return "text in double quotes"
 	case kind == reflect.Bool:
 		return "true or false"
@@ -106,39 +104,6 @@ func describe(t reflect.Type) string {
 func unknownKey(key []string) string {
 	table, _ := typeAt(key)
 	return "no such setting; this table has " + strings.Join(slices.Sorted(maps.Keys(settingsOf(table))), ", ")
-}
-
-// typeAt follows a key as far as the policy has it, and returns the type reached and the rest of the key.
-func typeAt(key []string) (reflect.Type, []string) {
-	t := reflect.TypeFor[Policy]()
-	for ; len(key) > 0; key = key[1:] {
-		for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
-			t = t.Elem()
-		}
-		if t.Kind() == reflect.Map {
-			t = t.Elem()
-		} else if next := settingsOf(t)[strings.ToLower(key[0])]; next != nil {
-			t = next
-		} else {
-			break
-		}
-	}
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t, key
-}
-
-func settingsOf(t reflect.Type) map[string]reflect.Type {
-	settings := map[string]reflect.Type{}
-	if t.Kind() == reflect.Struct {
-		for _, field := range reflect.VisibleFields(t) {
-			if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); name != "" && name != "-" {
-				settings[name] = field.Type
-			}
-		}
-	}
-	return settings
 }
 
 // checker gathers the faults of a file that was well formed.
@@ -162,33 +127,4 @@ func (c *checker) lineOf(key string) int {
 		key = key[:strings.LastIndex(key, ".")]
 	}
 	return c.lines[key]
-}
-
-func keyLines(text string) map[string]int {
-	lines, repeats := map[string]int{}, map[string]int{}
-	var parser unstable.Parser
-	parser.Reset([]byte(text))
-	table, line, offset := "", 1, 0
-	for parser.NextExpression() {
-		expression := parser.Expression()
-		path := ""
-		if expression.Kind == unstable.KeyValue {
-			path = table
-		}
-		for parts := expression.Key(); parts.Next(); {
-			at := int(parts.Node().Raw.Offset)
-			line, offset = line+strings.Count(text[offset:at], "\n"), at
-			path = strings.TrimPrefix(path+"."+strings.ToLower(string(parts.Node().Data)), ".")
-			lines[path] = cmp.Or(lines[path], line)
-		}
-		if expression.Kind == unstable.ArrayTable {
-			repeats[path]++
-			path += "." + strconv.Itoa(repeats[path]-1)
-			lines[path] = line
-		}
-		if expression.Kind != unstable.KeyValue {
-			table = path
-		}
-	}
-	return lines
 }

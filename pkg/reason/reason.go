@@ -42,11 +42,13 @@ func cause(r *pb.Reason) string {
 	case pb.ReasonCode_REASON_CODE_PRIORITY:
 		return priority(r)
 	case pb.ReasonCode_REASON_CODE_NODES_UNAVAILABLE:
-		if r.GetResource() == "tasks" {
-			return fmt.Sprintf("needs room for %s, and the nodes in service%s hold %d", Amount(r.GetNeed(), "tasks"), inDomain(r), r.GetFree())
-		}
-		return fmt.Sprintf("needs %s, and %d that could run it %s in service%s", Amount(r.GetNeed(), "nodes"), r.GetFree(), is(r.GetFree()), inDomain(r))
+		return unavailable(r)
+	case pb.ReasonCode_REASON_CODE_KEYBOARD_IN_USE:
+		return unavailable(r) + "; a node takes no jobs while its keyboard is in use"
 	case pb.ReasonCode_REASON_CODE_LIMIT:
+		if r.GetBehind() != nil {
+			return accounts.Explain(r) + ", counting " + job(r.GetBehind()) + ", which is ahead of it"
+		}
 		return accounts.Explain(r)
 	case pb.ReasonCode_REASON_CODE_PAUSED:
 		if r.GetScope() != "" {
@@ -61,6 +63,13 @@ func cause(r *pb.Reason) string {
 		return "about to start"
 	}
 	return closure(r)
+}
+
+func unavailable(r *pb.Reason) string {
+	if r.GetResource() == "tasks" {
+		return fmt.Sprintf("needs room for %s, and the nodes in service%s hold %d", Amount(r.GetNeed(), "tasks"), inDomain(r), r.GetFree())
+	}
+	return fmt.Sprintf("needs %s, and %d that could run it %s in service%s", Amount(r.GetNeed(), "nodes"), r.GetFree(), is(r.GetFree()), inDomain(r))
 }
 
 func shortage(r *pb.Reason) string {
