@@ -70,9 +70,12 @@ func (p *Page) addJob(job *state.Job) {
 		Id: uint64(job.ID), User: job.User.Name, Name: job.Name(), SubmittedMs: int64(job.Submitted), Dialect: spec.GetDialect(),
 		SubmitHost: spec.GetSubmitHost(), SubmitDir: spec.GetSubmitDir(), ScriptPath: spec.GetScriptPath(), Array: spec.GetArray(),
 	}
+	if p.details {
+		info.Traceparent = spec.GetTraceparent()
+	}
 	p.lastJob, p.Response.Jobs = job.ID, append(p.Response.Jobs, info)
 	p.size += jobBytes + len(info.GetUser()) + len(info.GetName()) + len(info.GetSubmitHost()) + len(info.GetSubmitDir()) +
-		len(info.GetScriptPath()) + 8*len(info.GetArray().GetRanges())
+		len(info.GetScriptPath()) + len(info.GetTraceparent()) + 8*len(info.GetArray().GetRanges())
 }
 
 func (p *Page) requestIndex(request *pb.Request) uint32 {

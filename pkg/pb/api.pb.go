@@ -1274,14 +1274,16 @@ type JobInfo struct {
 	Id    uint64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
 	User  string                 `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
 	// Filled in, not a pattern.
-	Name          string      `protobuf:"bytes,3,opt,name=name" json:"name,omitempty"`
-	SubmittedMs   int64       `protobuf:"varint,4,opt,name=submitted_ms,json=submittedMs" json:"submitted_ms,omitempty"`
-	Dialect       Dialect     `protobuf:"varint,5,opt,name=dialect,enum=ballast.v1.Dialect" json:"dialect,omitempty"`
-	SubmitHost    string      `protobuf:"bytes,6,opt,name=submit_host,json=submitHost" json:"submit_host,omitempty"`
-	SubmitDir     string      `protobuf:"bytes,7,opt,name=submit_dir,json=submitDir" json:"submit_dir,omitempty"`
-	ScriptPath    string      `protobuf:"bytes,8,opt,name=script_path,json=scriptPath" json:"script_path,omitempty"`
-	Array         *Array      `protobuf:"bytes,9,opt,name=array" json:"array,omitempty"`
-	Steps         []*StepInfo `protobuf:"bytes,10,rep,name=steps" json:"steps,omitempty"`
+	Name        string      `protobuf:"bytes,3,opt,name=name" json:"name,omitempty"`
+	SubmittedMs int64       `protobuf:"varint,4,opt,name=submitted_ms,json=submittedMs" json:"submitted_ms,omitempty"`
+	Dialect     Dialect     `protobuf:"varint,5,opt,name=dialect,enum=ballast.v1.Dialect" json:"dialect,omitempty"`
+	SubmitHost  string      `protobuf:"bytes,6,opt,name=submit_host,json=submitHost" json:"submit_host,omitempty"`
+	SubmitDir   string      `protobuf:"bytes,7,opt,name=submit_dir,json=submitDir" json:"submit_dir,omitempty"`
+	ScriptPath  string      `protobuf:"bytes,8,opt,name=script_path,json=scriptPath" json:"script_path,omitempty"`
+	Array       *Array      `protobuf:"bytes,9,opt,name=array" json:"array,omitempty"`
+	Steps       []*StepInfo `protobuf:"bytes,10,rep,name=steps" json:"steps,omitempty"`
+	// With `details`: the W3C context of the job's trace.
+	Traceparent   string `protobuf:"bytes,11,opt,name=traceparent" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1384,6 +1386,13 @@ func (x *JobInfo) GetSteps() []*StepInfo {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *JobInfo) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 type StepInfo struct {
@@ -2457,7 +2466,7 @@ const file_ballast_v1_api_proto_rawDesc = "" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.ballast.v1.JobInfoR\x04jobs\x12/\n" +
 	"\brequests\x18\x03 \x03(\v2\x13.ballast.v1.RequestR\brequests\x12,\n" +
 	"\areasons\x18\x04 \x03(\v2\x12.ballast.v1.ReasonR\areasons\x12'\n" +
-	"\x04next\x18\x05 \x01(\v2\x13.ballast.v1.StepRefR\x04next\"\xc9\x02\n" +
+	"\x04next\x18\x05 \x01(\v2\x13.ballast.v1.StepRefR\x04next\"\xeb\x02\n" +
 	"\aJobInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -2472,7 +2481,8 @@ const file_ballast_v1_api_proto_rawDesc = "" +
 	"scriptPath\x12'\n" +
 	"\x05array\x18\t \x01(\v2\x11.ballast.v1.ArrayR\x05array\x12*\n" +
 	"\x05steps\x18\n" +
-	" \x03(\v2\x14.ballast.v1.StepInfoR\x05steps\"\xde\x05\n" +
+	" \x03(\v2\x14.ballast.v1.StepInfoR\x05steps\x12 \n" +
+	"\vtraceparent\x18\v \x01(\tR\vtraceparent\"\xde\x05\n" +
 	"\bStepInfo\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +

@@ -493,6 +493,7 @@ type BookingsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Answer from a plan that saw the log up to here.
 	Position      uint64 `protobuf:"varint,1,opt,name=position" json:"position,omitempty"`
+	Gaps          bool   `protobuf:"varint,2,opt,name=gaps" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -534,10 +535,19 @@ func (x *BookingsRequest) GetPosition() uint64 {
 	return 0
 }
 
+func (x *BookingsRequest) GetGaps() bool {
+	if x != nil {
+		return x.Gaps
+	}
+	return false
+}
+
 type Bookings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the scheduler's order. A long list is cut short.
-	Bookings      []*Booking `protobuf:"bytes,1,rep,name=bookings" json:"bookings,omitempty"`
+	Bookings []*Booking `protobuf:"bytes,1,rep,name=bookings" json:"bookings,omitempty"`
+	// If asked for. A node's are together, each lasting longer and holding less than the one before.
+	Gaps          []*NodeGap `protobuf:"bytes,2,rep,name=gaps" json:"gaps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -579,6 +589,75 @@ func (x *Bookings) GetBookings() []*Booking {
 	return nil
 }
 
+func (x *Bookings) GetGaps() []*NodeGap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+// What a node has free from now until a time.
+type NodeGap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
+	Cpus  uint32                 `protobuf:"varint,2,opt,name=cpus" json:"cpus,omitempty"`
+	// Unset if it has no end.
+	UntilMs       int64 `protobuf:"varint,3,opt,name=until_ms,json=untilMs" json:"until_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeGap) Reset() {
+	*x = NodeGap{}
+	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeGap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeGap) ProtoMessage() {}
+
+func (x *NodeGap) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeGap.ProtoReflect.Descriptor instead.
+func (*NodeGap) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *NodeGap) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *NodeGap) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *NodeGap) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
 // A waiting step's reservation.
 type Booking struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -598,7 +677,7 @@ type Booking struct {
 
 func (x *Booking) Reset() {
 	*x = Booking{}
-	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	mi := &file_ballast_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +689,7 @@ func (x *Booking) String() string {
 func (*Booking) ProtoMessage() {}
 
 func (x *Booking) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_plan_proto_msgTypes[9]
+	mi := &file_ballast_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +702,7 @@ func (x *Booking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Booking.ProtoReflect.Descriptor instead.
 func (*Booking) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_ballast_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Booking) GetStep() *StepRef {
@@ -711,11 +790,17 @@ const file_ballast_v1_plan_proto_rawDesc = "" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x14\n" +
 	"\x05nodes\x18\x03 \x01(\rR\x05nodes\x12\x19\n" +
-	"\blength_s\x18\x04 \x01(\x03R\alengthS\"-\n" +
+	"\blength_s\x18\x04 \x01(\x03R\alengthS\"A\n" +
 	"\x0fBookingsRequest\x12\x1a\n" +
-	"\bposition\x18\x01 \x01(\x04R\bposition\";\n" +
+	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x12\n" +
+	"\x04gaps\x18\x02 \x01(\bR\x04gaps\"d\n" +
 	"\bBookings\x12/\n" +
-	"\bbookings\x18\x01 \x03(\v2\x13.ballast.v1.BookingR\bbookings\"\xda\x01\n" +
+	"\bbookings\x18\x01 \x03(\v2\x13.ballast.v1.BookingR\bbookings\x12'\n" +
+	"\x04gaps\x18\x02 \x03(\v2\x13.ballast.v1.NodeGapR\x04gaps\"L\n" +
+	"\aNodeGap\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x19\n" +
+	"\buntil_ms\x18\x03 \x01(\x03R\auntilMs\"\xda\x01\n" +
 	"\aBooking\x12'\n" +
 	"\x04step\x18\x01 \x01(\v2\x13.ballast.v1.StepRefR\x04step\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\rR\brevision\x12\x19\n" +
@@ -737,7 +822,7 @@ func file_ballast_v1_plan_proto_rawDescGZIP() []byte {
 	return file_ballast_v1_plan_proto_rawDescData
 }
 
-var file_ballast_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_ballast_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_ballast_v1_plan_proto_goTypes = []any{
 	(*EstimatesRequest)(nil),  // 0: ballast.v1.EstimatesRequest
 	(*EstimatesResponse)(nil), // 1: ballast.v1.EstimatesResponse
@@ -748,29 +833,31 @@ var file_ballast_v1_plan_proto_goTypes = []any{
 	(*Window)(nil),            // 6: ballast.v1.Window
 	(*BookingsRequest)(nil),   // 7: ballast.v1.BookingsRequest
 	(*Bookings)(nil),          // 8: ballast.v1.Bookings
-	(*Booking)(nil),           // 9: ballast.v1.Booking
-	(*Selection)(nil),         // 10: ballast.v1.Selection
-	(*JobSpec)(nil),           // 11: ballast.v1.JobSpec
-	(*StepRef)(nil),           // 12: ballast.v1.StepRef
-	(*Request)(nil),           // 13: ballast.v1.Request
+	(*NodeGap)(nil),           // 9: ballast.v1.NodeGap
+	(*Booking)(nil),           // 10: ballast.v1.Booking
+	(*Selection)(nil),         // 11: ballast.v1.Selection
+	(*JobSpec)(nil),           // 12: ballast.v1.JobSpec
+	(*StepRef)(nil),           // 13: ballast.v1.StepRef
+	(*Request)(nil),           // 14: ballast.v1.Request
 }
 var file_ballast_v1_plan_proto_depIdxs = []int32{
-	10, // 0: ballast.v1.EstimatesRequest.selection:type_name -> ballast.v1.Selection
-	11, // 1: ballast.v1.EstimatesRequest.trial:type_name -> ballast.v1.JobSpec
-	12, // 2: ballast.v1.EstimatesRequest.from:type_name -> ballast.v1.StepRef
+	11, // 0: ballast.v1.EstimatesRequest.selection:type_name -> ballast.v1.Selection
+	12, // 1: ballast.v1.EstimatesRequest.trial:type_name -> ballast.v1.JobSpec
+	13, // 2: ballast.v1.EstimatesRequest.from:type_name -> ballast.v1.StepRef
 	2,  // 3: ballast.v1.EstimatesResponse.estimates:type_name -> ballast.v1.Estimate
-	12, // 4: ballast.v1.EstimatesResponse.next:type_name -> ballast.v1.StepRef
+	13, // 4: ballast.v1.EstimatesResponse.next:type_name -> ballast.v1.StepRef
 	3,  // 5: ballast.v1.Estimate.advice:type_name -> ballast.v1.Advice
-	13, // 6: ballast.v1.Advice.request:type_name -> ballast.v1.Request
-	13, // 7: ballast.v1.WindowsRequest.request:type_name -> ballast.v1.Request
+	14, // 6: ballast.v1.Advice.request:type_name -> ballast.v1.Request
+	14, // 7: ballast.v1.WindowsRequest.request:type_name -> ballast.v1.Request
 	6,  // 8: ballast.v1.WindowsResponse.windows:type_name -> ballast.v1.Window
-	9,  // 9: ballast.v1.Bookings.bookings:type_name -> ballast.v1.Booking
-	12, // 10: ballast.v1.Booking.step:type_name -> ballast.v1.StepRef
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 9: ballast.v1.Bookings.bookings:type_name -> ballast.v1.Booking
+	9,  // 10: ballast.v1.Bookings.gaps:type_name -> ballast.v1.NodeGap
+	13, // 11: ballast.v1.Booking.step:type_name -> ballast.v1.StepRef
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_plan_proto_init() }
@@ -787,7 +874,7 @@ func file_ballast_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_v1_plan_proto_rawDesc), len(file_ballast_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

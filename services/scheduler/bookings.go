@@ -15,5 +15,13 @@ func (s *shard) bookings(ctx context.Context, request *pb.BookingsRequest) (*pb.
 		return nil, err
 	}
 	response := &pb.Bookings{}
-	return response, s.ask(ctx, func(m *matcher.Matcher, _ *state.State) { response.Bookings = m.Bookings() })
+	return response, s.ask(ctx, func(m *matcher.Matcher, _ *state.State) {
+		if response.Bookings = m.Bookings(); request.GetGaps() {
+			for _, gap := range m.Gaps(&pb.Request{}) {
+				if gap.MemoryMB > 0 || gap.Node.Spec.GetMemoryMb() == 0 {
+					response.Gaps = append(response.Gaps, &pb.NodeGap{Node: gap.Node.Name, Cpus: gap.CPUs, UntilMs: int64(gap.Until)})
+				}
+			}
+		}
+	})
 }

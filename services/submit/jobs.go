@@ -2,6 +2,7 @@ package submit
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/ballast-sched/ballast/pkg/listing"
@@ -10,19 +11,24 @@ import (
 )
 
 func (s *service) jobs(ctx context.Context, user string, request *pb.JobsRequest) (*pb.JobsResponse, error) {
+	query := state.Query{Selection: request.GetSelection(), Caller: user, IncludeEnded: request.GetIncludeEnded(), From: state.StepIDOf(request.GetFrom())}
+	return s.list(ctx, request, func(cluster *state.State) iter.Seq[*state.Step] { return cluster.Select(query) })
+}
+
+// list makes a page of the steps that pick yields, with what the request asks to know of each.
+func (s *service) list(ctx context.Context, request *pb.JobsRequest, pick func(*state.State) iter.Seq[*state.Step]) (*pb.JobsResponse, error) {
 	position, err := s.replica.CatchUp(ctx)
 	if err != nil {
 		return nil, err
 	}
-	query := state.Query{Selection: request.GetSelection(), Caller: user, IncludeEnded: request.GetIncludeEnded(), From: state.StepIDOf(request.GetFrom())}
 	var reasons *pageReasons
 	var page *listing.Page
-	s.scan(len(query.Selection.GetJobs()) == 0, func(cluster *state.State) {
+	s.scan(len(request.GetSelection().GetJobs()) == 0, func(cluster *state.State) {
 		page = listing.NewPage(cluster.Cluster, request.GetDetails())
 		if request.GetReasons() {
 			reasons = newPageReasons(cluster, page.Response, state.At(time.Now()))
 		}
-		for step := range cluster.Select(query) {
+		for step := range pick(cluster) {
 			row := page.Add(step)
 			if row == nil {
 				break

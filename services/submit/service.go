@@ -57,6 +57,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 		bus.Serve(ctx, conn, api.Cluster, s.cluster),
 		s.serveForecasts(ctx),
 		s.serveVerbs(ctx),
+		s.serveViews(ctx),
 		s.serveCredentials(ctx, config.ClusterKey),
 		s.relayVouched(ctx),
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),

@@ -35,29 +35,11 @@ func nodesCommand() *cobra.Command {
 	return command
 }
 
-func nodeState(node *pb.NodeInfo) string {
-	switch drained := node.GetMode() == pb.NodeMode_NODE_MODE_DRAINED; {
-	case node.GetMode() == pb.NodeMode_NODE_MODE_DOWN:
-		return "down"
-	case !node.GetConnected():
-		return "lost"
-	case drained && node.GetSteps() > 0:
-		return "draining"
-	case drained:
-		return "drained"
-	case node.GetSteps() == 0:
-		return "idle"
-	case node.GetUsedCpus() >= node.GetSpec().GetCpus():
-		return "full"
-	}
-	return "mixed"
-}
-
 func printNodes(nodes []*pb.NodeInfo) error {
 	table := cli.NewTable("NAME", "STATE", "CPUS", "MEMORY MB", "GPUS", "STEPS", "LOAD", "DOMAIN", "FEATURES", "REASON")
 	for _, node := range nodes {
 		spec := node.GetSpec()
-		table.Row(spec.GetName(), nodeState(node), fmt.Sprintf("%d/%d", node.GetUsedCpus(), spec.GetCpus()),
+		table.Row(spec.GetName(), node.State(), fmt.Sprintf("%d/%d", node.GetUsedCpus(), spec.GetCpus()),
 			fmt.Sprintf("%d/%d", node.GetUsedMemoryMb(), spec.GetMemoryMb()), fmt.Sprintf("%d/%d", node.GetUsedGpus(), spec.GetGpus()),
 			strconv.Itoa(int(node.GetSteps())), fmt.Sprintf("%.2f", node.GetLoad()), cmp.Or(spec.GetDomain(), "-"),
 			cmp.Or(strings.Join(spec.GetFeatures(), ","), "-"), cmp.Or(node.GetReason(), "-"))
@@ -88,7 +70,7 @@ func printNodesJSON(nodes []*pb.NodeInfo) error {
 	for _, node := range nodes {
 		spec := node.GetSpec()
 		err := array.Add(nodeJSON{
-			Name: spec.GetName(), State: nodeState(node), Reason: cli.OrNull(node.GetReason()), Domain: spec.GetDomain(), Arch: spec.GetArch(),
+			Name: spec.GetName(), State: node.State(), Reason: cli.OrNull(node.GetReason()), Domain: spec.GetDomain(), Arch: spec.GetArch(),
 			CPUs: spec.GetCpus(), UsedCPUs: node.GetUsedCpus(), MemoryMB: spec.GetMemoryMb(), UsedMemoryMB: node.GetUsedMemoryMb(),
 			GPUs: spec.GetGpus(), UsedGPUs: node.GetUsedGpus(), Steps: node.GetSteps(), Load: node.GetLoad(),
 			Features: append([]string{}, spec.GetFeatures()...), Classes: append([]string{}, node.GetClasses()...),
