@@ -224,6 +224,9 @@ func (a *Allocations) check(c *checker) {
 	if a.OverdrawnRunningJobs < Unlimited {
 		c.fail("allocations.overdrawn_running_jobs", "write a count, or -1 for no limit")
 	}
+	if len(a.Committee) > 0 && len(a.Staff) > 0 && a.StaffMoveUpTo+a.StaffGrantUnder == 0 {
+		c.fail("allocations.committee", "say what the staff may approve without it, in staff_move_up_to_hours and staff_grant_under_hours")
+	}
 	c.amount("allocations.default_level", float64(a.DefaultLevel), maxWeight)
 	c.amount("allocations.overdrawn_level", float64(a.OverdrawnLevel), maxWeight)
 	c.amount("allocations.suspend_at_percent", a.SuspendAtPercent, maxWeight)
