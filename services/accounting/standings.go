@@ -18,13 +18,14 @@ import (
 // On a cluster where nothing runs it wakes only at midnight, when a period may end.
 func (s *session) keepStandings(ctx context.Context) error {
 	for failing := false; ctx.Err() == nil; {
+		changed := s.view(func(*books) {})
+		err := s.refresh(ctx)
 		var refresh, untilMidnight time.Duration
 		var busy bool
-		changed := s.view(func(b *books) {
+		s.view(func(b *books) {
 			now := b.now()
 			refresh, untilMidnight, busy = b.state.Policy.Fairshare.Refresh.Std(), b.dayAt(now).to.Sub(now).Std(), b.meter.Busy()
 		})
-		err := s.refresh(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("the standings were not refreshed; trying again", "error", err)
 		}
