@@ -18,7 +18,7 @@ lint:
 
 # Needs buf and protoc-gen-go: see docs/contributing.md.
 generate:
-	cd schemas && buf lint && buf generate
+	cd schemas && buf lint && buf generate && go run ./generate
 
 clean:
 	rm -rf bin dist
