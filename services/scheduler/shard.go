@@ -131,22 +131,3 @@ func (s *shard) rest(ctx context.Context, changed <-chan struct{}, wake <-chan t
 		}
 	}
 }
-
-// watchDomains calls found with every domain, again whenever there is a new one.
-func (s *shard) watchDomains(ctx context.Context, found func(domain string)) error {
-	for seen := 0; ; {
-		changed := s.replica.View(func(cluster *state.State) {
-			if len(cluster.Domains) != seen {
-				for _, domain := range cluster.Domains {
-					found(domain)
-				}
-				seen = len(cluster.Domains)
-			}
-		})
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
