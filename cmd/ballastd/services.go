@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -81,8 +82,11 @@ func serveAlone(ctx context.Context, dir *place, name string, run runner) error 
 		return fmt.Errorf("%s joined as a %s host, and those credentials cannot run the %s: give another --dir", host.Name, host.Role, name)
 	}
 	readyWhileConnected(conn)
-	if err := dir.create(); err != nil {
+	if err := errors.Join(conn.WatchTurnover(), dir.create()); err != nil {
 		return err
 	}
-	return run(ctx, conn, sync.OnceFunc(func() { announce("%s", name) }))
+	return run(ctx, conn, sync.OnceFunc(func() {
+		conn.AnnounceTurnover()
+		announce("%s", name)
+	}))
 }

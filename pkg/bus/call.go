@@ -39,11 +39,13 @@ func (c *Conn) Send(subject Subject, message proto.Message) error {
 // Exchange sends an encoded request and returns the answer. If none comes, the error is
 // pb.Unavailable, and the request may or may not have been carried out.
 func (c *Conn) Exchange(ctx context.Context, request *nats.Msg) (*nats.Msg, error) {
-	if _, bounded := ctx.Deadline(); !bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(callTimeout)
 	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	defer context.AfterFunc(c.era.context(), cancel)()
 	answer, err := c.RequestMsgWithContext(ctx, request)
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return nil, api.TooLarge()

@@ -30,6 +30,7 @@ type Conn struct {
 
 	replicas int
 	quotas   quotas
+	era      era
 }
 
 // Connect joins the bus, and rejoins it for as long as it takes whenever it is lost.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -40,19 +41,31 @@ const (
 func openOrCreate[Config, Store any](ctx context.Context, name string, open func(context.Context, string) (Store, error),
 	config Config, create func(context.Context, Config) (Store, error),
 ) (Store, error) {
-	for began := time.Now(); ; time.Sleep(250 * time.Millisecond) {
-		looking, stopLooking := context.WithTimeout(ctx, LookTimeout)
+	return Persist(ctx, func(looking context.Context) (Store, error) {
 		store, err := open(looking, name)
-		stopLooking()
-		if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrBucketNotFound) {
-			creating, stopCreating := context.WithTimeout(ctx, createTimeout)
-			store, err = create(creating, config)
-			stopCreating()
-		}
-		if err == nil || ctx.Err() != nil || !passing(err) || time.Since(began) > electionPatience {
+		if !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrBucketNotFound) {
 			return store, err
 		}
-		slog.Info("waiting for the bus's servers to agree on a leader", "stream", name, "cause", err)
+		creating, cancel := context.WithTimeout(ctx, createTimeout)
+		defer cancel()
+		return create(creating, config)
+	})
+}
+
+// Persist puts a question to JetStream, and repeats it while the bus's servers start or choose a leader.
+// The first tries are short, and the later ones long enough for a slow disk.
+func Persist[Answer any](ctx context.Context, ask func(context.Context) (Answer, error)) (Answer, error) {
+	for began, told := time.Now(), false; ; time.Sleep(100 * time.Millisecond) {
+		bounded, cancel := context.WithTimeout(ctx, max(LookTimeout, time.Since(began)/4))
+		answer, err := ask(bounded)
+		cancel()
+		if err == nil || ctx.Err() != nil || !passing(err) || time.Since(began) > electionPatience {
+			return answer, err
+		}
+		if !told && time.Since(began) > 2*LookTimeout {
+			slog.Warn("waiting for the bus's servers to agree on a leader", "cause", err)
+			told = true
+		}
 	}
 }
 
@@ -60,8 +73,13 @@ func openOrCreate[Config, Store any](ctx context.Context, name string, open func
 func passing(err error) bool {
 	const unavailable, noPeers, offline jetstream.ErrorCode = 10008, 10005, 10118
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode == unavailable || refusal.ErrorCode == noPeers || refusal.ErrorCode == offline
+		return slices.Contains([]jetstream.ErrorCode{unavailable, noPeers, offline}, refusal.ErrorCode)
 	}
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) ||
+	// The client makes its watchers with its older interface, which has its own type of error.
+	if refusal, ok := errors.AsType[*nats.APIError](err); ok {
+		return passing(&jetstream.APIError{ErrorCode: jetstream.ErrorCode(refusal.ErrorCode)})
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) ||
+		errors.Is(err, nats.ErrTimeout) ||
 		errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, nats.ErrDisconnected)
 }

@@ -59,12 +59,11 @@ func (p *Publisher) Publish(ctx context.Context, all func() []*pb.Credential) er
 }
 
 func (p *Publisher) send(ctx context.Context, accounts []*jwt.AccountClaims) error {
-	access := p.Access
-	var err error
-	if access.Credentials, err = newUser(p.Authority.system, func(claims *jwt.UserClaims) { claims.Name = "publisher" }); err != nil {
+	file, err := newUser(p.Authority.system, func(claims *jwt.UserClaims) { claims.Name = "publisher" })
+	if err != nil {
 		return err
 	}
-	system, err := access.Connect("credentials")
+	system, err := p.Access.With(file).Connect("credentials")
 	if err != nil {
 		return err
 	}

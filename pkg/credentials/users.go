@@ -86,13 +86,13 @@ func (a *Authority) Admit(host *pb.Credential) (string, error) {
 		allow(&claims.Pub, bus.Node(name, bus.Register), bus.Node(name, bus.Report), bus.Node(name, bus.Heartbeat))
 		// Answers to calls for tasks. The pattern leaves out the shorter inboxes on which services read streams.
 		allow(&claims.Pub, bus.InboxPrefix+"*.*", bus.ImportedInboxPrefix+">")
-		allow(&claims.Sub, bus.Node(name, bus.Orders), bus.DispatcherStarted, bus.API(bus.Any, bus.TasksMethod(host.GetName())))
+		allow(&claims.Sub, bus.Node(name, bus.Orders), bus.API(bus.Any, bus.TasksMethod(host.GetName())))
 	} else {
 		allow(&claims.Pub, bus.Tokens)
 	}
 	identity := bus.Host{Role: role, Name: host.GetName()}
 	allow(&claims.Pub, role.Vouched(name, bus.Any, ">"))
-	allow(&claims.Sub, bus.Subject(identity.Inbox()+".>"))
+	allow(&claims.Sub, bus.Subject(identity.Inbox()+".>"), bus.DispatcherStarted, bus.Turnover)
 	claims.Name, claims.Tags = identity.Name, jwt.TagList{string(role)}
 	return claims.Encode(a.services)
 }

@@ -2,6 +2,7 @@
 package joblog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,8 +24,6 @@ const Format = 1
 const (
 	streamName     = "BALLAST_LOG"
 	snapshotBucket = "BALLAST_SNAPSHOTS"
-	// readAhead bounds the bytes that a reader holds and has not yet applied.
-	readAhead = 4 * bus.MaxPayload
 )
 
 // Position is the sequence number of a message of the log. Zero is before the first.
@@ -61,6 +60,7 @@ func Open(ctx context.Context, conn *bus.Conn) (*Log, error) {
 	stream, err := conn.Stream(ctx, jetstream.StreamConfig{
 		Name: streamName, Subjects: []string{string(bus.Log)}, Storage: jetstream.FileStorage,
 		Discard: jetstream.DiscardNew, DenyDelete: true,
+		AllowDirect: true, RePublish: &jetstream.RePublish{Source: string(bus.Log), Destination: string(appended)},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the job log: %w", err)
@@ -74,7 +74,9 @@ func Open(ctx context.Context, conn *bus.Conn) (*Log, error) {
 
 // End returns the position of the last message, and the bytes that the log holds.
 func (l *Log) End(ctx context.Context) (end Position, size int, err error) {
-	stream, err := l.js.Stream(ctx, streamName) // a handle of its own: Info would race with other callers
+	stream, err := bus.Persist(ctx, func(ctx context.Context) (jetstream.Stream, error) {
+		return l.js.Stream(ctx, streamName) // a handle of its own: Info would race with other callers
+	})
 	if err != nil {
 		return 0, 0, err
 	}
@@ -83,61 +85,32 @@ func (l *Log) End(ctx context.Context) (end Position, size int, err error) {
 }
 
 // Append makes events durable as the message after a position, and returns its size. It fails
-// with ErrFenced if the log does not end there. After any other error they may or may not be in the log.
+// with ErrFenced if the log does not end there. It waits out an election. After any other error they may or may not be in the log.
 func (l *Log) Append(ctx context.Context, after Position, events []*pb.Event) (size int, err error) {
 	data, err := proto.Marshal(&pb.Batch{Format: Format, Events: events})
 	if err != nil {
 		return 0, err
 	}
-	_, err = l.js.Publish(ctx, string(bus.Log), data, jetstream.WithExpectLastSequence(uint64(after)))
+	tries := 0
+	_, err = bus.Persist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+		tries++
+		return l.js.Publish(ctx, string(bus.Log), data, jetstream.WithExpectLastSequence(uint64(after)))
+	})
 	// The server gives the second code when the expectation fails on a replicated stream.
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && (refusal.ErrorCode == 10071 || refusal.ErrorCode == 10164) {
+		if tries > 1 && l.holds(ctx, after+1, data) {
+			return len(data), nil
+		}
 		return 0, ErrFenced
 	}
 	return len(data), err
 }
 
-// Read calls handle with each message after a position, in order and as they arrive, until ctx
-// ends or handle fails. It returns ErrTrimmed where JetStream would skip ahead silently.
-func (l *Log) Read(ctx context.Context, after Position, handle func(Position, *pb.Batch) error) error {
-	consumer, err := l.js.OrderedConsumer(ctx, streamName, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: uint64(after) + 1,
-	})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(readAhead))
-	if err != nil {
-		return err
-	}
-	defer messages.Stop()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	handled := l.observeLag(ctx, after)
-	for {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			return err
-		}
-		metadata, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if after++; Position(metadata.Sequence.Stream) != after {
-			return ErrTrimmed
-		}
-		batch := &pb.Batch{}
-		if err := proto.Unmarshal(msg.Data(), batch); err != nil {
-			return DataError{fmt.Errorf("the job log is damaged at position %d: %w", after, err)}
-		}
-		if err := checkFormat("the job log", batch.GetFormat()); err != nil {
-			return err
-		}
-		if err := handle(after, batch); err != nil {
-			return err
-		}
-		handled.Store(uint64(after))
-	}
+// holds says whether an append whose answer was lost did arrive, which saves the dispatcher a reload after
+// each election. Another dispatcher's message would differ: its first has its own name in it.
+func (l *Log) holds(ctx context.Context, at Position, data []byte) bool {
+	stored, err := bus.Persist(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return l.stream.GetMsg(ctx, uint64(at)) })
+	return err == nil && bytes.Equal(stored.Data, data)
 }
 
 // observeLag offers, until ctx ends, how far a reader is from the log's end. The reader keeps the result current.

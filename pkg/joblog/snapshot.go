@@ -8,10 +8,12 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
@@ -31,7 +33,7 @@ func (l *Log) SaveSnapshot(ctx context.Context, at Position, head *pb.SnapshotHe
 	if err != nil {
 		return 0, err
 	}
-	all, err := l.snapshots.List(ctx)
+	all, err := l.listSnapshots(ctx)
 	for _, other := range all {
 		if other.Name < saved.Name {
 			err = errors.Join(err, l.snapshots.Delete(ctx, other.Name))
@@ -55,7 +57,7 @@ func writeSnapshot(to io.Writer, head *pb.SnapshotHead, jobs []*pb.SnapshotJob) 
 
 // loadSnapshot returns the state in the latest snapshot, or the empty state if there is none.
 func (l *Log) loadSnapshot(ctx context.Context, options state.Options) (*state.State, Position, error) {
-	all, err := l.snapshots.List(ctx)
+	all, err := l.listSnapshots(ctx)
 	if errors.Is(err, jetstream.ErrNoObjectsFound) {
 		return state.New(options), 0, nil
 	}
@@ -63,16 +65,40 @@ func (l *Log) loadSnapshot(ctx context.Context, options state.Options) (*state.S
 		return nil, 0, err
 	}
 	latest := slices.MaxFunc(all, func(a, b *jetstream.ObjectInfo) int { return strings.Compare(a.Name, b.Name) })
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stalled := time.AfterFunc(stallTimeout, cancel)
+	defer stalled.Stop()
 	object, err := l.snapshots.Get(ctx, latest.Name)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer object.Close()
-	loaded, at, err := readSnapshot(bufio.NewReader(object), options)
+	loaded, at, err := readSnapshot(bufio.NewReaderSize(watchedReader{object, stalled}, chunkBytes), options)
 	if err != nil {
 		return nil, 0, fmt.Errorf("snapshot %s: %w", latest.Name, err)
 	}
 	return loaded, at, nil
+}
+
+func (l *Log) listSnapshots(ctx context.Context) ([]*jetstream.ObjectInfo, error) {
+	return bus.Persist(ctx, func(ctx context.Context) ([]*jetstream.ObjectInfo, error) { return l.snapshots.List(ctx) })
+}
+
+// stallTimeout ends the reading of a snapshot whose server has gone, which would otherwise wait for ever.
+const stallTimeout = 15 * time.Second
+
+type watchedReader struct {
+	from    io.Reader
+	stalled *time.Timer
+}
+
+func (r watchedReader) Read(into []byte) (int, error) {
+	count, err := r.from.Read(into)
+	if count > 0 {
+		r.stalled.Reset(stallTimeout)
+	}
+	return count, err
 }
 
 func readSnapshot(in *bufio.Reader, options state.Options) (*state.State, Position, error) {

@@ -43,7 +43,15 @@ func Watch(ctx context.Context, conn *bus.Conn, handle func(*fairshare.Standings
 	store, err := bucket(ctx, conn)
 	var watcher jetstream.KeyWatcher
 	if err == nil {
-		watcher, err = store.Watch(ctx, key)
+		watcher, err = bus.Persist(ctx, func(try context.Context) (jetstream.KeyWatcher, error) {
+			// The watcher lasts as long as its context, so the try's may bound only its start.
+			life, abandon := context.WithCancel(ctx)
+			keep := context.AfterFunc(try, abandon)
+			if watcher, err := store.Watch(life, key); keep() {
+				return watcher, err
+			}
+			return nil, try.Err()
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("cannot watch the standings: %w", err)
