@@ -35,7 +35,7 @@ type Options struct {
 	Env []string
 }
 
-// Cluster is three bus servers, two each of dispatcher, submit and scheduler, the other services, and the nodes.
+// Cluster is three bus servers, two each of dispatcher, submit, scheduler and notifier, the other services, and the nodes.
 // Its processes are named bus1, dispatcher2, gateway1, node00 and so on.
 type Cluster struct {
 	Options
@@ -84,7 +84,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.startNew(ctx); err != nil {
 		return err
 	}
-	for _, name := range []string{"dispatcher1", "submit1", "submit2", "scheduler1", "scheduler2", "accounting1", "gateway1"} {
+	for _, name := range []string{"dispatcher1", "submit1", "submit2", "scheduler1", "scheduler2", "accounting1", "notifier1", "notifier2", "gateway1"} {
 		c.add(name, nil, name[:len(name)-1], "--dir", c.Services())
 	}
 	if err := c.startNew(ctx); err != nil {

@@ -112,7 +112,7 @@ func StartConfigured() (*Server, error) {
 }
 
 func start(options *server.Options) (*Server, error) {
-	options.NoSigs, options.DisableJetStreamBanner = true, true
+	options.NoSigs = true
 	natsServer, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
