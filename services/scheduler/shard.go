@@ -66,6 +66,7 @@ func (s *shard) schedule(ctx context.Context, domain string) error {
 			go func() { caller.Answer(s.bookings(ctx, request)) }()
 		}),
 		bus.Listen(ctx, s.conn, bus.Node(bus.Any, bus.Heartbeat), "", s.news.addHeartbeat),
+		s.conn.Attend(ctx, "scheduler", domain, pb.ServiceRole_SERVICE_ROLE_LEADER),
 		standings.Watch(ctx, s.conn, s.news.setStandings),
 	); err != nil {
 		return err
