@@ -68,7 +68,7 @@ func (m *Matcher) fillsBefore(a, b *line) bool {
 // fill starts one step of a line, or else sees to it that the line is no candidate for the rest of the pass.
 func (m *Matcher) fill(l *line) {
 	f, e := l.family, l.first
-	if ceilings := m.ceilingsOf(f); !l.active() || !ceilings.allow(l.units, l.wall) {
+	if !m.ceilingsAllow(l) {
 		return
 	}
 	if f.guest {
@@ -80,21 +80,33 @@ func (m *Matcher) fill(l *line) {
 	if !m.withinLimits(e) {
 		return
 	}
-	if spots, refusal := m.fit(f, l.shape, m.now.Add(l.wall)); spots != nil {
+	if spots := m.fitOrLearn(l); spots != nil {
 		m.start(e, spots)
-	} else {
-		f.addCeiling(refusal)
 	}
+}
+
+func (m *Matcher) ceilingsAllow(l *line) bool {
+	ceilings := m.ceilingsOf(l.family)
+	return l.active() && ceilings.allow(l.units, l.wall)
+}
+
+// fitOrLearn returns the spots for a line's steps, or gives its family a ceiling.
+func (m *Matcher) fitOrLearn(l *line) []spot {
+	spots, refusal := m.fit(l.family, l.shape, m.now.Add(l.wall))
+	if spots == nil {
+		l.family.addCeiling(refusal)
+	}
+	return spots
 }
 
 // nextCandidate returns the line that takes the place of one that has been tried.
 func (m *Matcher) nextCandidate(tried *line) *line {
-	ceilings := m.ceilingsOf(tried.family)
 	if !m.byMetric() {
+		ceilings := m.ceilingsOf(tried.family)
 		tried.family.root.summarize()
 		return tried.family.root.bestUnder(&ceilings, nil)
 	}
-	if tried.active() && ceilings.allow(tried.units, tried.wall) {
+	if m.ceilingsAllow(tried) {
 		return tried
 	}
 	return nil
@@ -118,7 +130,7 @@ func (m *Matcher) startBestCombination() {
 		if len(search.steps) == greedySteps || l.family.guest {
 			break
 		}
-		if spots, _ := m.fit(l.family, l.shape, m.now.Add(l.wall)); spots == nil || !m.withinLimits(l.first) {
+		if !m.ceilingsAllow(l) || m.fitOrLearn(l) == nil || !m.withinLimits(l.first) {
 			continue
 		}
 		for e, cpus := l.first, l.cpus; e != nil && cpus <= m.own.freeCPUs && len(search.steps) < greedySteps; e = e.next {

@@ -1,6 +1,7 @@
 package matcher
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
@@ -34,29 +36,58 @@ func mixedRequest(r *rand.Rand) *pb.Request {
 	return request
 }
 
-func submitMixed(s *site, r *rand.Rand) {
-	s.submitJob(fmt.Sprint("user", r.IntN(1000)), &pb.JobSpec{Steps: []*pb.StepSpec{{Request: mixedRequest(r)}}})
+// workload is a policy, and a change to the mixed jobs.
+type workload struct {
+	name, rules string
+	users       int
+	change      func(*rand.Rand, *pb.StepSpec)
+}
+
+var usual = []workload{{name: "default"}, {name: "easy", rules: byArrival}}
+
+// awkward workloads each defeat one of the matcher's shortcuts.
+var awkward = []workload{
+	{name: "ten-users", users: 10},
+	{name: "any-memory", change: func(r *rand.Rand, spec *pb.StepSpec) { spec.Request.MemoryPerTaskMb = 1 + r.Uint64N(4000) }},
+	{name: "user-priorities", change: func(r *rand.Rand, spec *pb.StepSpec) { spec.UserPriority = new(r.Uint32N(101)) }},
+	{name: "user-limits", rules: "[limits.each_user]\nrunning_jobs = 4"},
+	{name: "class-limit", rules: "[limits.class.No_Class.total]\nrunning_jobs = 3000"},
+	{name: "maintenance", rules: "[[maintenance]]\nstart = 2027-03-01T02:00:00Z\nduration = '8h'"},
+	{name: "depth-10", rules: "[scheduler]\nreservation_depth = 10"},
+	{name: "bestfit", rules: "[scheduler]\nbackfill = 'BESTFIT'"},
+	{name: "greedy", rules: "[scheduler]\nbackfill = 'GREEDY'"},
+	{name: "preemption", rules: "[[preemption.rules]]\nqos = 'high'\nvictim_qos = ['low']", change: func(r *rand.Rand, spec *pb.StepSpec) {
+		spec.Request.Qos = oneOf(r, "high", "low", "", "", "", "")
+	}},
+}
+
+func (w workload) submit(s *site, r *rand.Rand) {
+	spec := &pb.StepSpec{Request: inClass(policy.NoClass, mixedRequest(r))}
+	if w.change != nil {
+		w.change(r, spec)
+	}
+	s.submitJob(fmt.Sprint("user", r.IntN(cmp.Or(w.users, 1000))), &pb.JobSpec{Steps: []*pb.StepSpec{spec}})
 }
 
 // largeSite has 10,000 nodes of 32 CPUs and 100,000 waiting jobs. Its nodes are full unless idle is set.
-func largeSite(b *testing.B, rules string, domains int, idle bool) (*site, *rand.Rand) {
+func largeSite(b *testing.B, w workload, domains int, idle bool) (*site, *rand.Rand) {
 	b.Helper()
 	specs, r := nodes(10_000, 32), rand.New(rand.NewPCG(1, 1))
 	for i, spec := range specs {
 		spec.Domain, spec.MemoryMb, spec.Gpus = fmt.Sprint(i%domains), oneOf[uint64](r, 128_000, 128_000, 256_000), oneOf[uint32](r, 0, 0, 0, 4)
 		spec.Features = oneOf(r, nil, []string{"fast"})
 	}
-	s := newSite(b, rules, specs...)
+	s := newSite(b, w.rules, specs...)
 	for range 300 {
 		for range 100 {
-			submitMixed(s, r)
+			w.submit(s, r)
 		}
 		if s.now = s.now.Add(state.Second); !idle {
 			s.settle()
 		}
 	}
 	for waiting := len(slices.DeleteFunc(slices.Collect(s.Live()), func(step *state.Step) bool { return step.Phase.Active() })); waiting < 100_000; waiting++ {
-		submitMixed(s, r)
+		w.submit(s, r)
 	}
 	if !idle {
 		s.settle()
@@ -91,14 +122,12 @@ func repeat(b *testing.B, run func()) {
 	b.ReportMetric(used().Seconds()*1000/float64(b.N), "cpu-ms/op")
 }
 
-var orders = [][2]string{{"default", ""}, {"easy", byArrival}}
-
 // BenchmarkColdPass indexes the state and makes the first pass. The target is 100 ms.
 func BenchmarkColdPass(b *testing.B) {
-	for _, order := range orders {
+	for _, w := range usual {
 		for _, nodes := range []string{"full", "idle"} {
-			b.Run(order[0]+"/"+nodes, func(b *testing.B) {
-				s, _ := largeSite(b, order[1], 1, nodes == "idle")
+			b.Run(w.name+"/"+nodes, func(b *testing.B) {
+				s, _ := largeSite(b, w, 1, nodes == "idle")
 				repeat(b, func() {
 					s.stale, s.bookings = true, nil
 					s.Plan(s.now)
@@ -110,21 +139,28 @@ func BenchmarkColdPass(b *testing.B) {
 
 // BenchmarkOneEvent applies an arrival or an end and makes a pass, in one domain. The target is 1 ms at p99.
 func BenchmarkOneEvent(b *testing.B) {
-	for _, order := range orders {
-		b.Run(order[0], func(b *testing.B) { timeEvents(b, order[1], 1) })
+	for _, w := range usual {
+		b.Run(w.name, func(b *testing.B) { timeEvents(b, w, 1) })
+	}
+}
+
+// BenchmarkAwkwardEvent is BenchmarkOneEvent under other policies and jobs.
+func BenchmarkAwkwardEvent(b *testing.B) {
+	for _, w := range awkward {
+		b.Run(w.name, func(b *testing.B) { timeEvents(b, w, 1) })
 	}
 }
 
 // BenchmarkDomains is BenchmarkOneEvent for one shard of the same cluster, split into domains.
 func BenchmarkDomains(b *testing.B) {
 	for _, domains := range []int{1, 2, 4, 8} {
-		b.Run(fmt.Sprint(domains), func(b *testing.B) { timeEvents(b, "", domains) })
+		b.Run(fmt.Sprint(domains), func(b *testing.B) { timeEvents(b, workload{}, domains) })
 	}
 }
 
-func timeEvents(b *testing.B, rules string, domains int) {
+func timeEvents(b *testing.B, w workload, domains int) {
 	b.Helper()
-	s, r := largeSite(b, rules, domains, false)
+	s, r := largeSite(b, w, domains, false)
 	running := slices.DeleteFunc(slices.Collect(s.Live()), func(step *state.Step) bool { return !step.Phase.Active() })
 	var times []time.Duration
 	var total time.Duration
@@ -133,10 +169,12 @@ func timeEvents(b *testing.B, rules string, domains int) {
 		s.now = s.now.Add(100)
 		began := used()
 		if i := r.IntN(len(running)); r.IntN(2) == 0 {
-			s.end(running[i])
+			if running[i].Phase.Active() {
+				s.end(running[i])
+			}
 			running[i], running = running[len(running)-1], running[:len(running)-1]
 		} else {
-			submitMixed(s, r)
+			w.submit(s, r)
 		}
 		took := (used() - began) / time.Duration(domains)
 		for i, m := range s.shards {
@@ -146,8 +184,9 @@ func timeEvents(b *testing.B, rules string, domains int) {
 				took += used() - began
 			}
 			for _, proposal := range plan.Proposals {
-				s.carryOut(proposal)
-				running = append(running, s.Step(state.StepIDOf(proposal.GetStart())))
+				if s.carryOut(proposal); proposal.GetStart() != nil {
+					running = append(running, s.Step(state.StepIDOf(proposal.GetStart())))
+				}
 			}
 		}
 		times, total = append(times, took), total+took
@@ -203,7 +242,7 @@ func BenchmarkBurst(b *testing.B) {
 
 // BenchmarkReasons finds the reasons of 100,000 waiting jobs.
 func BenchmarkReasons(b *testing.B) {
-	s, _ := largeSite(b, "", 1, false)
+	s, _ := largeSite(b, workload{}, 1, false)
 	for b.Loop() {
 		s.Plan(s.now)
 		for step := range s.Live() {
@@ -214,7 +253,7 @@ func BenchmarkReasons(b *testing.B) {
 
 // BenchmarkAdmit admits mixed requests on 10,000 nodes.
 func BenchmarkAdmit(b *testing.B) {
-	s, r := largeSite(b, "", 1, true)
+	s, r := largeSite(b, workload{}, 1, true)
 	for b.Loop() {
 		if _, err := Admit(s.State, "ada", mixedRequest(r)); err != nil && pb.AsError(err).GetCode() != pb.Invalid {
 			b.Fatal(err)

@@ -193,7 +193,7 @@ func (m *Matcher) keep(e *entry) {
 func (m *Matcher) unbook(e *entry) {
 	m.book(e.claim, -1)
 	m.requeue(e)
-	m.unparkLimited()
+	m.withdraw(e.step)
 }
 
 // requeue puts a step whose booking has been lifted back in its line.

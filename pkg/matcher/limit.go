@@ -105,14 +105,10 @@ func (m *Matcher) whyLimited(e *entry) *pb.Reason {
 	return refusal
 }
 
-// unparkLimited wakes the lines that may have been parked for the sake of a proposal or booking that is gone.
-func (m *Matcher) unparkLimited() {
-	if len(m.parked) == 0 {
-		return
-	}
-	for on := range m.parked {
-		if on != parkedForNodes {
-			m.unpark(on)
-		}
+// withdraw wakes the lines that may have been parked for the sake of a proposal or booking that is gone.
+func (m *Matcher) withdraw(step *state.Step) {
+	if len(m.parked) > 0 {
+		m.unpark(parking{array: step.Job.ID})
+		m.ledger.Withdraw(step)
 	}
 }

@@ -59,12 +59,12 @@ type index struct {
 
 	bookings, suspended []*entry
 	staleUsers          []*user
+	// exposed are the active steps that might be preempted.
+	exposed map[*entry]struct{}
 	// pending are the steps of the last plan's proposals.
 	pending []pendingStep
 	// loosened is set when room has appeared that bookings might move into, and replan when they no longer hold.
 	loosened, replan bool
-	// withdrawn is set when a proposed or booked start has not come about.
-	withdrawn bool
 	// opening is when the calendar next opens any node.
 	opening state.Time
 	// aged is when the steps' ages were last taken, and eldest the earliest that any weighed since became eligible.
@@ -142,10 +142,7 @@ func (m *Matcher) begin(now state.Time) {
 			m.reread(p.step)
 		}
 	}
-	if m.pending = m.pending[:0]; m.withdrawn {
-		m.withdrawn = false
-		m.unparkLimited()
-	}
+	m.pending = m.pending[:0]
 	m.takeAges()
 	m.fireTimers()
 	m.openCalendar()

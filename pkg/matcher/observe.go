@@ -52,7 +52,7 @@ func (m observer) StepChanged(step, was *state.Step) {
 func (m *Matcher) stepLeft(step *state.Step) {
 	if m.policy.Scheduler.Order == policy.ByPriority {
 		m.chargeGuard(step)
-		m.outdate(m.userOf(step.Job.User))
+		m.repredict(m.userOf(step.Job.User))
 	}
 	if len(m.parked) > 0 {
 		m.unpark(parking{array: step.Job.ID})
@@ -84,6 +84,7 @@ func (m *Matcher) add(step *state.Step) {
 	*e, step.Slot = entry{step: step, since: m.ledger.Eligible(step)}, slot
 	if step.Phase.Active() {
 		e.status, e.claim = running, m.claimOf(step)
+		m.expose(e)
 		if m.hold(e.claim, 1); step.Phase == state.Suspended && step.Run.Parts[0].Node.Spec.GetDomain() == m.domain {
 			m.suspended = append(m.suspended, e)
 		}
@@ -137,17 +138,20 @@ func (m *Matcher) drop(e *entry) {
 	case booked:
 		m.bookings = slices.DeleteFunc(m.bookings, func(other *entry) bool { return other == e })
 		m.book(e.claim, -1)
-		m.loosened, m.withdrawn = true, true
+		m.withdraw(e.step)
+		m.loosened = true
 	case proposed, running:
 		for _, p := range e.claim.parts {
 			gone := min(p.node.unheard, p.cpus)
 			p.node.load, p.node.unheard = p.node.load-gone, p.node.unheard-gone
 		}
 		m.hold(e.claim, -1)
-		m.withdrawn = m.withdrawn || e.status == proposed
+		if e.status == proposed {
+			m.withdraw(e.step)
+		}
 		// An end exactly on time is what the bookings were planned around.
 		m.loosened = m.loosened || e.claim.end != m.state.Now
-		if len(m.suspended) > 0 {
+		if delete(m.exposed, e); len(m.suspended) > 0 {
 			m.suspended = slices.DeleteFunc(m.suspended, func(other *entry) bool { return other == e })
 		}
 	}
@@ -186,6 +190,7 @@ func (m *Matcher) confirm(e *entry) bool {
 		m.hold(c, 1)
 	}
 	e.status = running
+	m.expose(e)
 	m.stopWaiting(e)
 	return true
 }

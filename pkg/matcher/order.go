@@ -182,18 +182,38 @@ func (m *Matcher) leaders() leaders {
 	return m.bracket.leaders()
 }
 
+// rekey weighs a line's first step again.
 func (m *Matcher) rekey(l *line) {
-	if l.first != nil {
-		p := m.placeOf(l, l.front)
-		l.key, l.guardedFrom = p.key, p.guardedFrom
+	if l.first == nil {
+		return
 	}
-	m.touch(l)
+	if p := m.placeOf(l, l.front); p != (place{l.key, l.guardedFrom}) {
+		l.key, l.guardedFrom = p.key, p.guardedFrom
+		m.touch(l)
+	}
 }
 
 func (m *Matcher) outdate(u *user) {
 	if !u.stale && len(u.lines) > 0 {
 		u.stale, m.staleUsers = true, append(m.staleUsers, u)
 	}
+}
+
+// repredict follows a change in a user's predicted run time. A user with very many lines has only some of
+// them weighed again at each, in rotation: the others keep a prediction that is a few steps old.
+func (m *Matcher) repredict(u *user) {
+	const atOnce = 256
+	if len(u.lines) <= atOnce || u.ranked > 0 || u.cursor >= len(u.lines) && u.hoards != m.hoards(u) {
+		m.outdate(u)
+		return
+	}
+	if u.cursor >= len(u.lines) {
+		u.cursor = 0
+	}
+	for _, l := range u.lines[u.cursor:min(u.cursor+atOnce, len(u.lines))] {
+		m.rekey(l)
+	}
+	u.cursor += atOnce
 }
 
 // rekeyUser puts each of a user's lines no further forward than the last of those with a higher
@@ -209,16 +229,9 @@ func (m *Matcher) rekeyUser(u *user) {
 			yields = new(*last)
 			yields.key.behind++
 		}
-		was := place{l.key, l.guardedFrom}
-		if l.yields, l.userSlot = yields, uint32(i); l.first == nil {
-			continue
-		}
-		p := m.placeOf(l, l.front)
-		if l.key, l.guardedFrom = p.key, p.guardedFrom; p != was {
-			m.touch(l)
-		}
-		if u.ranked > 0 && !l.family.guest {
-			last = later(last, p)
+		l.yields, l.userSlot = yields, uint32(i)
+		if m.rekey(l); u.ranked > 0 && l.first != nil && !l.family.guest {
+			last = later(last, place{l.key, l.guardedFrom})
 		}
 	}
 }

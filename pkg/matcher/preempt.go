@@ -45,6 +45,9 @@ func (m *Matcher) preempt(e *entry) bool {
 
 // preemptBooked is preempt for a step whose booking has been lifted. It says whether the booking is gone.
 func (m *Matcher) preemptBooked(e *entry) bool {
+	if awaited := e.claim.victim; awaited != nil && awaited.Phase == state.Stopping && m.now.Sub(m.expectedEnd(awaited)) < latePatience {
+		return false
+	}
 	victims, spots := m.findVictims(e)
 	if spots == nil && e.claim.victim == nil {
 		return false
@@ -61,7 +64,11 @@ func (m *Matcher) findVictims(e *entry) ([]victim, []spot) {
 		return nil, nil
 	}
 	candidates := m.possibleVictims(e)
-	if len(candidates) == 0 {
+	reach := m.own.freeCPUs
+	for _, v := range candidates {
+		reach += v.cpus
+	}
+	if len(candidates) == 0 || reach < e.shape.cpus() {
 		return nil, nil
 	}
 	w := whatIf{Matcher: m, preemptor: e, counted: map[*node]int32{}}
@@ -103,18 +110,22 @@ func compareCost(a, b victim) int {
 	return cmp.Compare(a.priority, b.priority)
 }
 
+// expose notes a step that has become active, if any rule could have its place taken.
+func (m *Matcher) expose(e *entry) {
+	request := e.step.Shape.Request
+	if slices.ContainsFunc(m.policy.Preemption.Rules, func(rule *policy.PreemptRule) bool {
+		return e.step.Phase == state.Stopping || rule.Exposes(request.GetClass(), request.GetQos())
+	}) {
+		put(&m.exposed, e, struct{}{})
+	}
+}
+
 // possibleVictims lists the steps that a step may preempt, the cheapest, smallest and youngest first.
 func (m *Matcher) possibleVictims(e *entry) (victims []victim) {
-	seen := map[*state.Step]bool{}
-	for i := range m.open.and(e.shape.set.bits) {
-		for _, held := range m.nodes[i].Parts {
-			if seen[held.Step] {
-				continue
-			}
-			seen[held.Step] = true
-			if v, ok := m.victimOf(e, m.entryOf(held.Step)); ok {
-				victims = append(victims, v)
-			}
+	inSet := func(p part) bool { return p.node.index >= 0 && p.node.open && e.shape.set.bits.has(p.node.index) }
+	for exposed := range m.exposed {
+		if v, ok := m.victimOf(e, exposed); ok && slices.ContainsFunc(exposed.claim.parts, inSet) {
+			victims = append(victims, v)
 		}
 	}
 	slices.SortFunc(victims, func(a, b victim) int {
@@ -154,6 +165,9 @@ func (m *Matcher) victimOf(preemptor, e *entry) (victim, bool) {
 // takeFrom takes out the smallest victim that suffices alone, or else the largest until they do.
 func (w *whatIf) takeFrom(victims []victim) {
 	for _, v := range victims {
+		if v.cpus+w.own.freeCPUs < w.preemptor.shape.cpus() {
+			continue
+		}
 		if w.shift(v, -1); w.fits() {
 			w.out = append(w.out, v)
 			return
@@ -199,7 +213,7 @@ func (w *whatIf) shift(v victim, sign int32) {
 }
 
 func (w *whatIf) count(n *node) {
-	if s := w.preemptor.shape; n.open && s.set.bits.has(n.index) {
+	if s := w.preemptor.shape; n.index >= 0 && n.open && s.set.bits.has(n.index) {
 		w.room.add(w.counted[n], -1)
 		w.counted[n], _ = w.Matcher.room(w.preemptor.line.family, n, w.now.Add(s.wall))
 		w.room.add(w.counted[n], 1)

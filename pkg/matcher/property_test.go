@@ -105,7 +105,7 @@ func (s *story) happen() {
 	case kind < 9 || len(live) == 0:
 		spec := &pb.StepSpec{Request: s.request(), Count: oneOf[uint32](s.Rand, 1, 1, 1, 3)}
 		if s.IntN(10) == 0 {
-			spec.StartAfterMs = int64(s.site.now.Add(20 * state.Minute))
+			spec.StartAfterMs = int64(s.now.Add(20 * state.Minute))
 		}
 		if _, err := Admit(s.State, "anyone", spec.GetRequest()); err == nil {
 			s.submitJob(oneOf(s.Rand, "ada", "bob", "cy"), &pb.JobSpec{Steps: []*pb.StepSpec{spec}})
@@ -113,7 +113,7 @@ func (s *story) happen() {
 	case kind < 12:
 		s.end(oneOf(s.Rand, live...))
 	case kind < 17:
-		s.site.now = min(s.next(), s.site.now.Add(30*state.Minute))
+		s.now = min(s.next(), s.now.Add(30*state.Minute))
 		s.endDue()
 	case kind == 17:
 		step := oneOf(s.Rand, live...)
@@ -124,20 +124,20 @@ func (s *story) happen() {
 	case !s.calm && s.IntN(3) == 0:
 		s.apply(&pb.Event{Fact: &pb.Event_UserFavored{UserFavored: &pb.UserFavored{User: "cy", Favored: s.IntN(2) == 0}}})
 	case !s.calm:
-		s.site.now = min(s.next(), s.site.now.Add(state.Hour)).Add(oneOf(s.Rand, 1, 5*state.Second, 2*state.Minute))
+		s.now = min(s.next(), s.now.Add(state.Hour)).Add(oneOf(s.Rand, 1, 5*state.Second, 2*state.Minute))
 	}
 }
 
 // plan settles as site.settle does, but checks each proposal and may refuse some.
 func (s *story) plan() {
 	for rounds, again := 0, true; again; rounds++ {
-		if again, s.site.wake = false, never; rounds > 200 {
+		if again, s.wake = false, never; rounds > 200 {
 			s.t.Fatalf("the plans never end")
 		}
 		for _, m := range s.shards {
-			plan := m.Plan(s.site.now)
+			plan := m.Plan(s.now)
 			if plan.Wake != 0 {
-				s.site.wake = min(s.site.wake, plan.Wake)
+				s.wake = min(s.wake, plan.Wake)
 			}
 			for _, proposal := range plan.Proposals {
 				if again = true; !s.calm && s.IntN(12) == 0 {
@@ -157,8 +157,8 @@ func (s *story) checkStart(m *Matcher, start *pb.StepStarted) {
 		return
 	}
 	step, w := s.Step(state.StepIDOf(start)), &twin{site: s.site, domain: m.domain}
-	if promised, ok := s.promised[step]; !step.Ready() || step.Eligible > s.site.now || ok && s.site.now > promised {
-		s.t.Fatalf("step %v starts at %d; eligible at %d, promised for %d", step.ID(), s.site.now, step.Eligible, promised)
+	if promised, ok := s.promised[step]; !step.Ready() || step.Eligible > s.now || ok && s.now > promised {
+		s.t.Fatalf("step %v starts at %d; eligible at %d, promised for %d", step.ID(), s.now, step.Eligible, promised)
 	}
 	r := step.Shape.Request
 	groups, stack := w.groupsOf(r)
@@ -166,7 +166,7 @@ func (s *story) checkStart(m *Matcher, start *pb.StepStarted) {
 	var missing int64
 	for _, share := range start.GetShares() {
 		node := s.Node(share.GetNode())
-		if !w.mayUse(step, node, s.site.now, s.site.now.Add(step.WallLimit())) {
+		if !w.mayUse(step, node, s.now, s.now.Add(step.WallLimit())) {
 			s.t.Fatalf("step %v may not use %s", step.ID(), node.Name)
 		}
 		if want := w.needs(r, node.Spec, int64(share.GetTasks())); fmt.Sprint(heldIn(share)) != fmt.Sprint(want) {
@@ -204,14 +204,14 @@ func (s *story) checkQueue(m *Matcher) {
 	anySingleUser := slices.ContainsFunc(slices.Collect(s.Live()), singleUser)
 	for step := range s.Live() {
 		e := m.entryOf(m.state.Step(step.ID()))
-		if !step.Ready() || step.Eligible > s.site.now {
+		if !step.Ready() || step.Eligible > s.now {
 			continue
 		}
 		why := s.why(step)
 		if reason.Text(why) == "" || why.GetCode() == pb.ReasonCode_REASON_CODE_STARTING && s.calm && len(s.shards) == 1 {
 			s.t.Fatalf("step %v waits, and its reason is %v", step.ID(), why)
 		}
-		if e.status == queued && settings.Backfill != policy.NoBackfill && s.site.now.Sub(step.Eligible) >= homeHeadStart && w.fits(step, s.site.now) {
+		if e.status == queued && settings.Backfill != policy.NoBackfill && s.now.Sub(step.Eligible) >= homeHeadStart && w.fits(step, s.now) {
 			s.t.Fatalf("step %v could start now in domain %s: %v", step.ID(), m.domain, step.Shape.Request)
 		}
 		if e.status != booked || !s.calm || len(s.shards) > 1 {
@@ -251,7 +251,7 @@ func (s *story) finish() {
 		}
 	}
 	for s.plan(); s.LiveSteps > 0; s.plan() {
-		if s.site.now = s.next(); s.site.now > monday.Add(60*24*state.Hour) {
+		if s.now = s.next(); s.now > monday.Add(60*24*state.Hour) {
 			step := slices.Collect(s.Live())[0]
 			s.t.Fatalf("step %v never ends: phase %d, %v", step.ID(), step.Phase, step.Shape.Request)
 		}

@@ -108,6 +108,8 @@ type user struct {
 	singleUser bool
 	// stale is set while the lines' keys are out of date.
 	stale bool
+	// cursor is the next line to be weighed by a new prediction.
+	cursor int
 	// hoards is set while the user has more work than the age guard will see through.
 	hoards bool
 	// requested is the CPUs times the wall limits of the steps in lines.
@@ -257,6 +259,7 @@ func (m *Matcher) frontChanged(l *line) {
 		m.outdate(l.user)
 	}
 	m.rekey(l)
+	m.touch(l)
 }
 
 func (m *Matcher) touch(l *line) {

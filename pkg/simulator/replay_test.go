@@ -93,7 +93,7 @@ func (n *naive) pass(scheduler string, now int64, waiting []int, anyEnded bool) 
 
 func naiveWaits(scheduler string, jobs []swf.Record, procs int64) (waits []int64) {
 	n := &naive{jobs: jobs, planned: make([]int64, 10_000), starts: slices.Repeat([]int64{-1}, len(jobs)), procs: procs}
-	for now := int64(0); now < 5000; now++ {
+	for now := range int64(5000) {
 		var waiting []int
 		anyEnded, anyArrived := false, false
 		for i, job := range jobs {
