@@ -25,11 +25,7 @@ func (m *Matcher) backfill() {
 			continue
 		}
 		m.raiseCeilings(f)
-		if ceilings := m.ceilingsOf(f); m.byMetric() {
-			m.candidates.items = f.root.allUnder(&ceilings, m.candidates.items)
-		} else if l := f.root.bestUnder(&ceilings, nil); l != nil {
-			m.candidates.items = append(m.candidates.items, l)
-		}
+		m.addCandidates(f)
 	}
 	if mode == policy.Greedy {
 		m.startBestCombination()
@@ -41,6 +37,23 @@ func (m *Matcher) backfill() {
 		if next := m.nextCandidate(l); next != nil {
 			m.candidates.push(next)
 		}
+	}
+}
+
+// addCandidates adds a family's first line that may fit, or if a metric decides, all of them.
+func (m *Matcher) addCandidates(f *family) {
+	for {
+		ceilings := m.ceilingsOf(f)
+		switch l := f.root.bestUnder(&ceilings, nil); {
+		case l == nil:
+		case !m.byMetric():
+			m.candidates.items = append(m.candidates.items, l)
+		case m.fitOrLearn(l) == nil:
+			continue // each refusal rules out many lines that then need no sorting
+		default:
+			m.candidates.items = f.root.allUnder(&ceilings, m.candidates.items)
+		}
+		return
 	}
 }
 
@@ -125,11 +138,10 @@ type combination struct {
 
 func (m *Matcher) startBestCombination() {
 	search := combination{Matcher: m}
-	slices.SortFunc(m.candidates.items, func(a, b *line) int { return a.key.compare(&b.key) })
-	for _, l := range m.candidates.items {
-		if len(search.steps) == greedySteps || l.family.guest {
-			break
-		}
+	atHome := slices.DeleteFunc(slices.Clone(m.candidates.items), func(l *line) bool { return l.id.tier >= tierGuest })
+	inOrder := heap[*line]{atHome, func(a, b *line) bool { return a.key.before(&b.key) }}
+	for inOrder.build(); len(inOrder.items) > 0 && len(search.steps) < greedySteps; {
+		l := inOrder.pop()
 		if !m.ceilingsAllow(l) || m.fitOrLearn(l) == nil || !m.withinLimits(l.first) {
 			continue
 		}

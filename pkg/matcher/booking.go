@@ -121,7 +121,7 @@ func (m *Matcher) overtakes(l *line, turn *key, e *entry) bool {
 
 // bookable says whether a line that cannot start may hold a booking. If not, it gets out of the way.
 func (m *Matcher) bookable(l *line) bool {
-	if m.capacity(l.shape, m.own, true) < l.units {
+	if m.capacity(l.shape.form, m.own, true) < l.units {
 		m.park(l, parkedForNodes, never, nil)
 		return false
 	}

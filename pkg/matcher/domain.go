@@ -32,7 +32,7 @@ func (m *Matcher) domainNamed(name string) *domain {
 }
 
 // hostsOf returns the domains that could run a shape: with the nodes now open, or else with all.
-func (m *Matcher) hostsOf(s *shape) []*domain {
+func (m *Matcher) hostsOf(s *form) []*domain {
 	if len(m.domains) <= 1 {
 		return m.domains
 	}
@@ -56,7 +56,16 @@ func (m *Matcher) hostsChanged() bool {
 		return false
 	}
 	m.hostsEpoch = m.epoch
-	return slices.ContainsFunc(m.shapes.all, func(s *shape) bool { return s.steps > 0 && !slices.Equal(s.hosts, m.hostsOf(s)) })
+	clear(m.forms)
+	checked := map[*form]bool{}
+	for _, s := range m.shapes.all {
+		if s.steps > 0 && !checked[s.form] {
+			if checked[s.form] = true; !slices.Equal(s.hosts, m.hostsOf(s.form)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // homeOf returns a step's home, and this matcher's place in the order of those that may run it:

@@ -48,6 +48,7 @@ type index struct {
 	ranker     *fairshare.Ranker
 	users      []*user
 	families   map[familyKey]*family
+	forms      map[formKey]*form
 	otherLines map[lineID]*line
 	bracket    bracket
 	entries    slots[entry]

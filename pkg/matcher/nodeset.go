@@ -7,7 +7,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/policy"
 )
 
-// maxCached bounds the caches of node sets and families. What is in use outlives its cache.
+// maxCached bounds the caches of node sets, forms and families. What is in use outlives its cache.
 const maxCached = 1 << 14
 
 // nodeSetKey is the part of a request that says which nodes it may have.
@@ -108,7 +108,7 @@ func (m *Matcher) nodeSet(key nodeSetKey) *nodeSet {
 }
 
 // capacity is how many of a shape's units a domain holds when idle, on its open nodes or on all.
-func (m *Matcher) capacity(s *shape, d *domain, openOnly bool) int64 {
+func (m *Matcher) capacity(s *form, d *domain, openOnly bool) int64 {
 	if s.set.epoch != m.epoch {
 		s.set.epoch, s.set.atKeyboard = m.epoch, false
 		for i := range s.set.kinds {

@@ -88,6 +88,7 @@ func (m *Matcher) findVictims(e *entry) ([]victim, []spot) {
 	if w.fits() {
 		w.spare()
 		modest := *e.shape
+		modest.form = new(*modest.form)
 		modest.maxUnits = modest.units
 		spots, _ = m.fit(e.line.family, &modest, m.now.Add(modest.wall))
 	}

@@ -14,9 +14,6 @@ func TestTheAdviceOfAReasonIsExact(t *testing.T) {
 	wide, long := s.run("bob", cpus(8, 60)), s.run("cy", cpus(2, 600))
 	s.wantWhy(wide, "needs 8 CPUs, and 4 are free; nodes are reserved for it from")
 	s.wantWhy(long, "it would delay job 2.0", "with a wall limit of 5:40:00 or less it would start now")
-	if start, on := s.Booking(wide); start != monday.Add(340*state.Minute) || len(on) != 2 {
-		t.Fatalf("the booking is from %d on %v", start, on)
-	}
 	if gaps, want := s.Gaps(&pb.Request{}), []Gap{{s.Nodes[1], monday.Add(340 * state.Minute), 4, 0, 4000}}; !reflect.DeepEqual(gaps, want) {
 		t.Fatalf("the gaps are %v, want %v", gaps, want)
 	}

@@ -11,22 +11,33 @@ import (
 
 // shape is a state.Shape, compiled for as long as a waiting step has it.
 type shape struct {
-	layout
-	wall           state.Duration
-	set, preferred *nodeSet
-	hosts          []*domain
+	*form
+	wall state.Duration
 	// fixedScore is the part of the priority that depends on the request alone.
 	fixedScore float64
-	// preempts are the rules that let it preempt.
-	preempts []*policy.PreemptRule
-	// plain is the family of its steps at home that have no user of their own.
-	plain *family
 	// line is one of its lines. The others are in Matcher.otherLines.
 	line *line
 
 	of    *state.Shape
 	slot  uint32
-	steps int
+	steps int32
+}
+
+// form is what the shapes that differ only in wall limit or account have in common.
+type form struct {
+	layout
+	set, preferred *nodeSet
+	hosts          []*domain
+	// preempts are the rules that let it preempt.
+	preempts []*policy.PreemptRule
+	// plain is the family of its steps at home that have no user of their own.
+	plain *family
+}
+
+type formKey struct {
+	layout
+	nodeSetKey
+	preferences, qos string
 }
 
 func (m *Matcher) shapeOf(of *state.Shape) *shape {
@@ -34,24 +45,35 @@ func (m *Matcher) shapeOf(of *state.Shape) *shape {
 		return s
 	}
 	slot, s := m.shapes.take()
-	m.compile(s, of.Request)
-	s.of, s.slot, of.Slot = of, slot, slot
+	r := of.Request
+	*s = shape{form: m.formOf(r), wall: state.Seconds(min(max(r.GetWallLimitS(), 1), maxWallS)), of: of, slot: slot}
+	if of.Slot = slot; m.policy.Scheduler.Order == policy.ByPriority {
+		s.fixedScore = m.ranker.Fixed(&fairshare.Job{Request: r, Nodes: s.nodes(), CPUs: s.cpus()}).Sum()
+	}
 	return s
 }
 
-func (m *Matcher) compile(s *shape, r *pb.Request) {
-	*s = shape{layout: layoutOf(r, m.policy), wall: state.Seconds(min(max(r.GetWallLimitS(), 1), maxWallS)), set: m.nodeSet(nodeSetKeyOf(r))}
-	if s.hosts = m.hostsOf(s); m.policy.Scheduler.Order == policy.ByPriority {
-		s.fixedScore = m.ranker.Fixed(&fairshare.Job{Request: r, Nodes: s.nodes(), CPUs: s.cpus()}).Sum()
+func (m *Matcher) formOf(r *pb.Request) *form {
+	key := formKey{layoutOf(r, m.policy), nodeSetKeyOf(r), r.GetPreferences(), r.GetQos()}
+	if known := m.forms[key]; known != nil {
+		return known
 	}
-	if r.GetPreferences() != "" {
-		s.preferred = m.nodeSet(nodeSetKey{requirements: r.GetPreferences()})
+	f := &form{layout: key.layout, set: m.nodeSet(key.nodeSetKey)}
+	if f.hosts = m.hostsOf(f); key.preferences != "" {
+		f.preferred = m.nodeSet(nodeSetKey{requirements: key.preferences})
 	}
 	for _, rule := range m.policy.Preemption.Rules {
-		if rule.Empowers(r.GetClass(), r.GetQos()) {
-			s.preempts = append(s.preempts, rule)
+		if rule.Empowers(key.class, key.qos) {
+			f.preempts = append(f.preempts, rule)
 		}
 	}
+	if len(m.forms) >= maxCached {
+		clear(m.forms)
+	}
+	if f.particulars == &noParticulars {
+		put(&m.forms, key, f)
+	}
+	return f
 }
 
 func (m *Matcher) dropShape(s *shape) {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -206,4 +207,16 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheManualsExampleIsValid(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/policy.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(manual), "```toml\n")
+	example, _, _ = strings.Cut(example, "```")
+	if p := mustParse(t, example); len(p.Classes) != 2 || len(p.Preemption.Rules) != 1 {
+		t.Errorf("it reads as %+v", p)
+	}
 }
