@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/bus/embedded"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -27,6 +29,7 @@ type oneProcess struct {
 	nodes      localNodes
 
 	server   *embedded.Server
+	conn     *bus.Conn // for setting the cluster up
 	services *errgroup.Group
 }
 
@@ -53,6 +56,10 @@ func (up *oneProcess) run(ctx context.Context) error {
 	}
 	return withBus(ctx, &up.dir, func(server *embedded.Server) error {
 		up.server = server
+		if up.conn, err = server.Connect("up"); err != nil {
+			return err
+		}
+		defer up.conn.Close()
 		up.services, ctx = errgroup.WithContext(ctx)
 		up.services.Go(func() error { return up.startAll(ctx, policyText) })
 		return up.services.Wait()
@@ -79,38 +86,44 @@ func readPolicy(path string) (string, error) {
 	return text, nil
 }
 
-// startAll opens the socket last, so that the first job meets the policy and every node.
+// followerPatience is how long `ready` waits for the services that no job needs, which on a long queue load for seconds.
+const followerPatience = time.Second
+
+// startAll opens the socket only once the first job would meet the policy and every node.
 func (up *oneProcess) startAll(ctx context.Context, policyText string) error {
-	up.start(ctx, "dispatcher", configured(dispatcher.Run, func(c *dispatcher.Config) { c.StoreDir = string(up.dir) }))()
+	// These three load the log side by side, and so share the work of decoding it.
+	awaitAll(ctx,
+		up.start(ctx, "dispatcher", configured(dispatcher.Run, func(c *dispatcher.Config) { c.StoreDir = string(up.dir) })),
+		up.start(ctx, "submit", submitRunner(&up.dir)),
+		up.start(ctx, "scheduler", configured(scheduler.Run, func(*scheduler.Config) {})))
 	if up.policyFile != "" {
 		if err := up.administer(ctx, &pb.AdminRequest{Action: &pb.AdminRequest_ApplyPolicy{ApplyPolicy: &pb.PolicyApplied{Toml: policyText}}}); err != nil {
 			return fmt.Errorf("%s: %w", up.policyFile, err)
 		}
 	}
-	accountingReady := up.start(ctx, "accounting", configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(up.dir) }))
-	notifierReady := up.start(ctx, "notifier", configured(notifier.Run, func(*notifier.Config) {}))
 	if err := up.startNodes(ctx); err != nil {
 		return err
 	}
-	schedulerReady := up.start(ctx, "scheduler", configured(scheduler.Run, func(*scheduler.Config) {}))
-	up.start(ctx, "submit", submitRunner(&up.dir))()
-	schedulerReady()
-	accountingReady()
-	notifierReady()
-	up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() }))()
+	briefly, stop := context.WithTimeout(ctx, followerPatience)
+	defer stop()
+	awaitAll(briefly,
+		up.start(ctx, "accounting", configured(accounting.Run, func(c *accounting.Config) { c.Dir = string(up.dir) })),
+		up.start(ctx, "notifier", configured(notifier.Run, func(*notifier.Config) {})))
+	// Any query brings submit's replica up to date.
+	if _, err := bus.CallAs(ctx, up.conn, "root", api.Cluster, &pb.ClusterRequest{}); err != nil {
+		return err
+	}
+	awaitAll(ctx, up.start(ctx, "gateway", configured(gateway.Run, func(c *gateway.Config) { c.Socket = up.dir.socket() })))
 	if ctx.Err() == nil {
 		announce("socket=%s bus=%s", up.dir.socket(), up.server.URL())
 	}
 	return nil
 }
 
-// start runs a service on a connection of its own. The function it returns waits until it is ready, or all are stopping.
-func (up *oneProcess) start(ctx context.Context, name string, run runner) (awaitReady func()) {
+// start runs a service on a connection of its own. The channel is closed once it is ready.
+func (up *oneProcess) start(ctx context.Context, name string, run runner) <-chan struct{} {
 	ready := make(chan struct{})
 	up.services.Go(func() error {
-		if ctx.Err() != nil {
-			return nil // the cause is another service's to report
-		}
 		conn, err := up.server.Connect(name)
 		if err == nil {
 			defer conn.Close()
@@ -121,7 +134,11 @@ func (up *oneProcess) start(ctx context.Context, name string, run runner) (await
 		}
 		return nil
 	})
-	return func() {
+	return ready
+}
+
+func awaitAll(ctx context.Context, services ...<-chan struct{}) {
+	for _, ready := range services {
 		select {
 		case <-ready:
 		case <-ctx.Done():
@@ -130,11 +147,6 @@ func (up *oneProcess) start(ctx context.Context, name string, run runner) (await
 }
 
 func (up *oneProcess) administer(ctx context.Context, request *pb.AdminRequest) error {
-	conn, err := up.server.Connect("up")
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	_, err = bus.Call[*pb.CommandResult](ctx, conn, bus.Commands, &pb.Command{User: "root", Request: &pb.Command_Admin{Admin: request}})
+	_, err := bus.Call[*pb.CommandResult](ctx, up.conn, bus.Commands, &pb.Command{User: "root", Request: &pb.Command_Admin{Admin: request}})
 	return err
 }

@@ -70,7 +70,7 @@ func (up *oneProcess) startNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var waits []func()
+	var waits []<-chan struct{}
 	for i, name := range names {
 		waits = append(waits, up.start(ctx, "node-agent-"+name, configured(nodeagent.Run, func(c *nodeagent.Config) {
 			c.Name, c.Dir, c.Socket, c.SharesMachine = name, up.dir.path("nodes", name), up.dir.socket(), len(names) > 1
@@ -82,9 +82,7 @@ func (up *oneProcess) startNodes(ctx context.Context) error {
 			}
 		})))
 	}
-	for _, awaitReady := range waits {
-		awaitReady()
-	}
+	awaitAll(ctx, waits...)
 	return up.removeFormerNodes(ctx, names)
 }
 

@@ -53,7 +53,7 @@ type world struct {
 // fork makes a world in which some events have just happened, and no pass has been made yet.
 func (s *Scene) fork(events ...*pb.Event) (*world, error) {
 	jobs := s.jobs
-	copied, err := state.Restore(state.Options{Borrowed: true}, s.head, func() (job *pb.SnapshotJob, _ error) {
+	copied, err := state.Restore(state.Options{}, s.head, func() (job *pb.SnapshotJob, _ error) {
 		job, jobs = jobs[0], jobs[1:]
 		return job, nil
 	})

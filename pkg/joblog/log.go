@@ -87,10 +87,12 @@ func (l *Log) End(ctx context.Context) (end Position, size int, err error) {
 // Append makes events durable as the message after a position, and returns its size. It fails
 // with ErrFenced if the log does not end there. It waits out an election. After any other error they may or may not be in the log.
 func (l *Log) Append(ctx context.Context, after Position, events []*pb.Event) (size int, err error) {
-	data, err := proto.Marshal(&pb.Batch{Format: Format, Events: events})
+	batch := &pb.Batch{Format: Format, Events: events}
+	data, err := proto.Marshal(batch)
 	if err != nil {
 		return 0, err
 	}
+	batches.put(data, batch)
 	tries := 0
 	_, err = bus.Persist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		tries++

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -34,6 +33,7 @@ const (
 //
 // It hears what the stream repeats, and fetches what it missed from the nearest copy. A JetStream
 // consumer would live on one server, and take two elections to replace.
+// A batch may be shared with other readers, and must not be changed.
 func (l *Log) Read(ctx context.Context, after Position, handle func(Position, *pb.Batch) error) error {
 	live, err := l.conn.SubscribeSync(string(appended))
 	if err != nil {
@@ -133,14 +133,14 @@ func (r *reader) fetch(ctx context.Context) error {
 
 func (r *reader) take(data []byte) error {
 	r.at++
-	batch := &pb.Batch{}
-	if err := proto.Unmarshal(data, batch); err != nil {
+	batch, err := batches.get(data)
+	if err != nil {
 		return DataError{fmt.Errorf("the job log is damaged at position %d: %w", r.at, err)}
 	}
 	if err := checkFormat("the job log", batch.GetFormat()); err != nil {
 		return err
 	}
-	err := r.handle(r.at, batch)
+	err = r.handle(r.at, batch)
 	r.handled.Store(uint64(r.at))
 	return err
 }

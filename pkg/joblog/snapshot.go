@@ -2,7 +2,9 @@ package joblog
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +22,9 @@ import (
 
 // chunkBytes is the size of a snapshot's messages, each of which costs a sync.
 const chunkBytes = 1 << 20
+
+// blockJobs is how many of a snapshot's jobs are encoded together.
+const blockJobs = 256
 
 // SaveSnapshot stores the state as it was at a position, drops older snapshots, and returns its size.
 func (l *Log) SaveSnapshot(ctx context.Context, at Position, head *pb.SnapshotHead, jobs []*pb.SnapshotJob) (size int, err error) {
@@ -47,8 +52,8 @@ func writeSnapshot(to io.Writer, head *pb.SnapshotHead, jobs []*pb.SnapshotJob) 
 	if _, err := protodelim.MarshalTo(out, head); err != nil {
 		return err
 	}
-	for _, job := range jobs {
-		if _, err := protodelim.MarshalTo(out, job); err != nil {
+	for block := range slices.Chunk(jobs, blockJobs) {
+		if _, err := protodelim.MarshalTo(out, &pb.SnapshotBlock{Jobs: block}); err != nil {
 			return err
 		}
 	}
@@ -110,12 +115,31 @@ func readSnapshot(in *bufio.Reader, options state.Options) (*state.State, Positi
 	if err := checkFormat("it", head.GetFormat()); err != nil {
 		return nil, 0, err
 	}
-	loaded, err := state.Restore(options, head, func() (*pb.SnapshotJob, error) {
-		job := &pb.SnapshotJob{}
-		return job, decoder.UnmarshalFrom(in, job)
+	var jobs []*pb.SnapshotJob
+	var buffer bytes.Buffer
+	loaded, err := state.Restore(options, head, func() (job *pb.SnapshotJob, err error) {
+		for len(jobs) == 0 {
+			if jobs, err = readBlock(in, &buffer); err != nil {
+				return nil, err
+			}
+		}
+		job, jobs = jobs[0], jobs[1:]
+		return job, nil
 	})
 	if err == nil {
 		_, err = io.Copy(io.Discard, in) // the digest is checked at the end
 	}
 	return loaded, Position(head.GetPosition()), err
+}
+
+func readBlock(in *bufio.Reader, buffer *bytes.Buffer) ([]*pb.SnapshotJob, error) {
+	size, err := binary.ReadUvarint(in)
+	if buffer.Reset(); err == nil {
+		_, err = io.CopyN(buffer, in, int64(size))
+	}
+	if err != nil {
+		return nil, err
+	}
+	block, err := blocks.get(buffer.Bytes())
+	return block.GetJobs(), err
 }

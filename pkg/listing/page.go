@@ -47,7 +47,7 @@ func (p *Page) Add(step *state.Step) *pb.StepInfo {
 		Request: p.requestIndex(step.Shape.Request), Attempt: step.Attempt, EndedMs: int64(step.Ended), Result: step.Result,
 		UserHold: step.Controls.GetUserHold(), SystemHold: step.Controls.GetSystemHold(), UserPriority: step.Controls.GetUserPriority(),
 		AwaitsDependency: step.AwaitsDependency && step.Phase == state.Waiting, StartAfterMs: step.Spec.GetStartAfterMs(),
-		Parallel: step.Spec.GetLaunch().GetParallel(), Comment: step.Spec.GetComment(), DependencyText: step.Spec.GetDependencyText(),
+		Parallel: step.Spec.Parallel(), Comment: step.Spec.GetComment(), DependencyText: step.Spec.GetDependencyText(),
 	}
 	if run := step.Run; run != nil {
 		row.StartedMs, row.Shares = int64(run.Started), run.Start.GetShares()
@@ -90,10 +90,7 @@ func (p *Page) requestIndex(request *pb.Request) uint32 {
 
 func details(step *state.Step) *pb.StepSpec {
 	spec, values := proto.CloneOf(step.Spec), step.Values()
-	launch := spec.GetLaunch()
-	if launch == nil {
-		launch = &pb.Launch{}
-	}
+	launch := spec.UnpackLaunch()
 	paths := values.Paths(step.Job.Spec(), launch)
 	launch.Directory, launch.Input, launch.Output, launch.Error = paths.Directory, paths.Input, paths.Output, paths.Error
 	launch.Executable = values.Expand(launch.GetExecutable())
@@ -101,6 +98,6 @@ func details(step *state.Step) *pb.StepSpec {
 		launch.Arguments[i] = values.Expand(argument)
 	}
 	launch.EnvironmentHash = nil // it would let others test guesses at a secret
-	spec.Request, spec.Count, spec.Launch = nil, 0, launch
+	spec.Request, spec.Count, spec.Launch, spec.PackedLaunch = nil, 0, launch, nil
 	return spec
 }

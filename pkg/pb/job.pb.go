@@ -650,7 +650,9 @@ type StepSpec struct {
 	Mail      *Mail  `protobuf:"bytes,12,opt,name=mail" json:"mail,omitempty"`
 	Comment   string `protobuf:"bytes,13,opt,name=comment" json:"comment,omitempty"`
 	// Hardware hints and site words: recorded, without effect.
-	Hints         []*Hint `protobuf:"bytes,14,rep,name=hints" json:"hints,omitempty"`
+	Hints []*Hint `protobuf:"bytes,14,rep,name=hints" json:"hints,omitempty"`
+	// Set by the cluster: in the log, `launch` is here, encoded.
+	PackedLaunch  []byte `protobuf:"bytes,15,opt,name=packed_launch,json=packedLaunch" json:"packed_launch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -779,6 +781,13 @@ func (x *StepSpec) GetComment() string {
 func (x *StepSpec) GetHints() []*Hint {
 	if x != nil {
 		return x.Hints
+	}
+	return nil
+}
+
+func (x *StepSpec) GetPackedLaunch() []byte {
+	if x != nil {
+		return x.PackedLaunch
 	}
 	return nil
 }
@@ -1860,7 +1869,7 @@ const file_ballast_v1_job_proto_rawDesc = "" +
 	"IndexRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\rR\x04last\x12\x16\n" +
-	"\x06stride\x18\x03 \x01(\rR\x06stride\"\x86\x04\n" +
+	"\x06stride\x18\x03 \x01(\rR\x06stride\"\xab\x04\n" +
 	"\bStepSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12-\n" +
@@ -1880,7 +1889,8 @@ const file_ballast_v1_job_proto_rawDesc = "" +
 	"no_requeue\x18\v \x01(\bR\tnoRequeue\x12$\n" +
 	"\x04mail\x18\f \x01(\v2\x10.ballast.v1.MailR\x04mail\x12\x18\n" +
 	"\acomment\x18\r \x01(\tR\acomment\x12&\n" +
-	"\x05hints\x18\x0e \x03(\v2\x10.ballast.v1.HintR\x05hints\"0\n" +
+	"\x05hints\x18\x0e \x03(\v2\x10.ballast.v1.HintR\x05hints\x12#\n" +
+	"\rpacked_launch\x18\x0f \x01(\fR\fpackedLaunch\"0\n" +
 	"\x04Hint\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\xe2\x05\n" +

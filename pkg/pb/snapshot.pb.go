@@ -23,7 +23,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A snapshot is a SnapshotHead, then its count of SnapshotJob, each prefixed with its length.
+// A snapshot is a SnapshotHead, then blocks that hold its count of jobs, each prefixed with its length.
 type SnapshotHead struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	Format           uint32                 `protobuf:"varint,1,opt,name=format" json:"format,omitempty"`
@@ -308,6 +308,50 @@ func (x *SnapshotNode) GetReason() string {
 	return ""
 }
 
+type SnapshotBlock struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Jobs          []*SnapshotJob         `protobuf:"bytes,1,rep,name=jobs" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotBlock) Reset() {
+	*x = SnapshotBlock{}
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotBlock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotBlock) ProtoMessage() {}
+
+func (x *SnapshotBlock) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotBlock.ProtoReflect.Descriptor instead.
+func (*SnapshotBlock) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SnapshotBlock) GetJobs() []*SnapshotJob {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
 type SnapshotJob struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Record      *JobRecord             `protobuf:"bytes,1,opt,name=record" json:"record,omitempty"`
@@ -323,7 +367,7 @@ type SnapshotJob struct {
 
 func (x *SnapshotJob) Reset() {
 	*x = SnapshotJob{}
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[3]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +379,7 @@ func (x *SnapshotJob) String() string {
 func (*SnapshotJob) ProtoMessage() {}
 
 func (x *SnapshotJob) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[3]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +392,7 @@ func (x *SnapshotJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotJob.ProtoReflect.Descriptor instead.
 func (*SnapshotJob) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SnapshotJob) GetRecord() *JobRecord {
@@ -406,7 +450,7 @@ type SnapshotStep struct {
 
 func (x *SnapshotStep) Reset() {
 	*x = SnapshotStep{}
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[4]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +462,7 @@ func (x *SnapshotStep) String() string {
 func (*SnapshotStep) ProtoMessage() {}
 
 func (x *SnapshotStep) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[4]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +475,7 @@ func (x *SnapshotStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotStep.ProtoReflect.Descriptor instead.
 func (*SnapshotStep) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SnapshotStep) GetIndex() uint32 {
@@ -529,7 +573,7 @@ type SnapshotRun struct {
 
 func (x *SnapshotRun) Reset() {
 	*x = SnapshotRun{}
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[5]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +585,7 @@ func (x *SnapshotRun) String() string {
 func (*SnapshotRun) ProtoMessage() {}
 
 func (x *SnapshotRun) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_snapshot_proto_msgTypes[5]
+	mi := &file_ballast_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +598,7 @@ func (x *SnapshotRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRun.ProtoReflect.Descriptor instead.
 func (*SnapshotRun) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_ballast_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SnapshotRun) GetStart() *StepStarted {
@@ -661,7 +705,9 @@ const file_ballast_v1_snapshot_proto_rawDesc = "" +
 	"\x04link\x18\x02 \x01(\rR\x04link\x12&\n" +
 	"\x0flast_contact_ms\x18\x03 \x01(\x03R\rlastContactMs\x12(\n" +
 	"\x04mode\x18\x04 \x01(\x0e2\x14.ballast.v1.NodeModeR\x04mode\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xd2\x01\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"<\n" +
+	"\rSnapshotBlock\x12+\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x17.ballast.v1.SnapshotJobR\x04jobs\"\xd2\x01\n" +
 	"\vSnapshotJob\x12-\n" +
 	"\x06record\x18\x01 \x01(\v2\x15.ballast.v1.JobRecordR\x06record\x12!\n" +
 	"\fsubmitted_ms\x18\x02 \x01(\x03R\vsubmittedMs\x12.\n" +
@@ -710,50 +756,52 @@ func file_ballast_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_ballast_v1_snapshot_proto_rawDescData
 }
 
-var file_ballast_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_ballast_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_ballast_v1_snapshot_proto_goTypes = []any{
 	(*SnapshotHead)(nil),     // 0: ballast.v1.SnapshotHead
 	(*SnapshotUser)(nil),     // 1: ballast.v1.SnapshotUser
 	(*SnapshotNode)(nil),     // 2: ballast.v1.SnapshotNode
-	(*SnapshotJob)(nil),      // 3: ballast.v1.SnapshotJob
-	(*SnapshotStep)(nil),     // 4: ballast.v1.SnapshotStep
-	(*SnapshotRun)(nil),      // 5: ballast.v1.SnapshotRun
-	(*SnapshotAccounts)(nil), // 6: ballast.v1.SnapshotAccounts
-	(*Credential)(nil),       // 7: ballast.v1.Credential
-	(*NodeRegistered)(nil),   // 8: ballast.v1.NodeRegistered
-	(NodeMode)(0),            // 9: ballast.v1.NodeMode
-	(*JobRecord)(nil),        // 10: ballast.v1.JobRecord
-	(*Blob)(nil),             // 11: ballast.v1.Blob
-	(*Controls)(nil),         // 12: ballast.v1.Controls
-	(*StepSpec)(nil),         // 13: ballast.v1.StepSpec
-	(*Result)(nil),           // 14: ballast.v1.Result
-	(*StepStarted)(nil),      // 15: ballast.v1.StepStarted
-	(*Stop)(nil),             // 16: ballast.v1.Stop
-	(*StepRef)(nil),          // 17: ballast.v1.StepRef
+	(*SnapshotBlock)(nil),    // 3: ballast.v1.SnapshotBlock
+	(*SnapshotJob)(nil),      // 4: ballast.v1.SnapshotJob
+	(*SnapshotStep)(nil),     // 5: ballast.v1.SnapshotStep
+	(*SnapshotRun)(nil),      // 6: ballast.v1.SnapshotRun
+	(*SnapshotAccounts)(nil), // 7: ballast.v1.SnapshotAccounts
+	(*Credential)(nil),       // 8: ballast.v1.Credential
+	(*NodeRegistered)(nil),   // 9: ballast.v1.NodeRegistered
+	(NodeMode)(0),            // 10: ballast.v1.NodeMode
+	(*JobRecord)(nil),        // 11: ballast.v1.JobRecord
+	(*Blob)(nil),             // 12: ballast.v1.Blob
+	(*Controls)(nil),         // 13: ballast.v1.Controls
+	(*StepSpec)(nil),         // 14: ballast.v1.StepSpec
+	(*Result)(nil),           // 15: ballast.v1.Result
+	(*StepStarted)(nil),      // 16: ballast.v1.StepStarted
+	(*Stop)(nil),             // 17: ballast.v1.Stop
+	(*StepRef)(nil),          // 18: ballast.v1.StepRef
 }
 var file_ballast_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: ballast.v1.SnapshotHead.users:type_name -> ballast.v1.SnapshotUser
 	2,  // 1: ballast.v1.SnapshotHead.nodes:type_name -> ballast.v1.SnapshotNode
-	6,  // 2: ballast.v1.SnapshotHead.accounts:type_name -> ballast.v1.SnapshotAccounts
-	7,  // 3: ballast.v1.SnapshotHead.credentials:type_name -> ballast.v1.Credential
-	8,  // 4: ballast.v1.SnapshotNode.registered:type_name -> ballast.v1.NodeRegistered
-	9,  // 5: ballast.v1.SnapshotNode.mode:type_name -> ballast.v1.NodeMode
-	10, // 6: ballast.v1.SnapshotJob.record:type_name -> ballast.v1.JobRecord
-	4,  // 7: ballast.v1.SnapshotJob.steps:type_name -> ballast.v1.SnapshotStep
-	11, // 8: ballast.v1.SnapshotJob.blobs:type_name -> ballast.v1.Blob
-	12, // 9: ballast.v1.SnapshotStep.controls:type_name -> ballast.v1.Controls
-	13, // 10: ballast.v1.SnapshotStep.spec:type_name -> ballast.v1.StepSpec
-	5,  // 11: ballast.v1.SnapshotStep.run:type_name -> ballast.v1.SnapshotRun
-	14, // 12: ballast.v1.SnapshotStep.result:type_name -> ballast.v1.Result
-	15, // 13: ballast.v1.SnapshotRun.start:type_name -> ballast.v1.StepStarted
-	14, // 14: ballast.v1.SnapshotRun.result:type_name -> ballast.v1.Result
-	16, // 15: ballast.v1.SnapshotRun.stop:type_name -> ballast.v1.Stop
-	17, // 16: ballast.v1.SnapshotRun.suspended_by:type_name -> ballast.v1.StepRef
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 2: ballast.v1.SnapshotHead.accounts:type_name -> ballast.v1.SnapshotAccounts
+	8,  // 3: ballast.v1.SnapshotHead.credentials:type_name -> ballast.v1.Credential
+	9,  // 4: ballast.v1.SnapshotNode.registered:type_name -> ballast.v1.NodeRegistered
+	10, // 5: ballast.v1.SnapshotNode.mode:type_name -> ballast.v1.NodeMode
+	4,  // 6: ballast.v1.SnapshotBlock.jobs:type_name -> ballast.v1.SnapshotJob
+	11, // 7: ballast.v1.SnapshotJob.record:type_name -> ballast.v1.JobRecord
+	5,  // 8: ballast.v1.SnapshotJob.steps:type_name -> ballast.v1.SnapshotStep
+	12, // 9: ballast.v1.SnapshotJob.blobs:type_name -> ballast.v1.Blob
+	13, // 10: ballast.v1.SnapshotStep.controls:type_name -> ballast.v1.Controls
+	14, // 11: ballast.v1.SnapshotStep.spec:type_name -> ballast.v1.StepSpec
+	6,  // 12: ballast.v1.SnapshotStep.run:type_name -> ballast.v1.SnapshotRun
+	15, // 13: ballast.v1.SnapshotStep.result:type_name -> ballast.v1.Result
+	16, // 14: ballast.v1.SnapshotRun.start:type_name -> ballast.v1.StepStarted
+	15, // 15: ballast.v1.SnapshotRun.result:type_name -> ballast.v1.Result
+	17, // 16: ballast.v1.SnapshotRun.stop:type_name -> ballast.v1.Stop
+	18, // 17: ballast.v1.SnapshotRun.suspended_by:type_name -> ballast.v1.StepRef
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_snapshot_proto_init() }
@@ -771,7 +819,7 @@ func file_ballast_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_v1_snapshot_proto_rawDesc), len(file_ballast_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

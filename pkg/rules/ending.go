@@ -116,5 +116,5 @@ func (r *Rules) conclude(step *state.Step, seen *pb.Result, requeue bool) {
 }
 
 func mayRunAgain(step *state.Step) bool {
-	return !step.Spec.GetNoRequeue() && !step.Spec.GetLaunch().GetInteractive()
+	return !step.Spec.GetNoRequeue() && !step.Spec.UnpackLaunch().GetInteractive()
 }

@@ -82,9 +82,11 @@ func attemptOf(step *state.Step) *pb.Attempt {
 }
 
 func (r *Rules) startOrder(step *state.Step) pendingOrder {
-	record, job, launch := step.Job.Record, step.Job.Spec(), step.Spec.GetLaunch()
+	record, job, launch := step.Job.Record, step.Job.Spec(), step.Spec.UnpackLaunch()
+	spec := proto.CloneOf(step.Spec)
+	spec.Launch, spec.PackedLaunch = launch, nil
 	start := &pb.Start{
-		User: record.GetUser(), Cluster: r.state.Cluster, Step: step.Spec, ArrayIndex: step.ArrayIndex(), Shares: step.Run.Start.GetShares(),
+		User: record.GetUser(), Cluster: r.state.Cluster, Step: spec, ArrayIndex: step.ArrayIndex(), Shares: step.Run.Start.GetShares(),
 		Job: &pb.JobSpec{
 			Name: job.GetName(), Dialect: job.GetDialect(), SubmitDir: job.GetSubmitDir(), SubmitHost: job.GetSubmitHost(),
 			ScriptPath: job.GetScriptPath(), Umask: job.Umask, Array: job.GetArray(), Traceparent: job.GetTraceparent(),

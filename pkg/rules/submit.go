@@ -31,6 +31,7 @@ func (r *Rules) submit(request *pb.SubmitRequest) (*pb.CommandResult, error) {
 	id := r.state.LastJob + 1
 	fact := &pb.JobSubmitted{Job: &pb.JobRecord{Id: uint64(id), User: r.by, IdempotencyKey: request.GetIdempotencyKey(), Spec: spec}}
 	r.moveSecretsToBlobs(fact)
+	state.Compact(fact.GetJob())
 	r.record(&pb.Event{Fact: &pb.Event_JobSubmitted{JobSubmitted: fact}})
 	job := r.state.Job(id)
 	for i := range job.Steps {
@@ -67,6 +68,7 @@ func (r *Rules) moveSecretsToBlobs(fact *pb.JobSubmitted) {
 		if launch := step.GetLaunch(); launch != nil {
 			launch.EnvironmentHash, launch.Environment = store(terminated(launch.GetEnvironment())), nil
 		}
+		step.PackLaunch()
 	}
 }
 

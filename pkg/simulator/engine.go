@@ -78,7 +78,7 @@ func NewEngine(s *state.State) (*Engine, error) {
 
 func copyOf(s *state.State) (*state.State, error) {
 	head, jobs := s.Snapshot()
-	return state.Restore(state.Options{Borrowed: true}, head, func() (job *pb.SnapshotJob, _ error) {
+	return state.Restore(state.Options{}, head, func() (job *pb.SnapshotJob, _ error) {
 		job, jobs = jobs[0], jobs[1:]
 		return job, nil
 	})

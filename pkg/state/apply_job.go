@@ -10,6 +10,9 @@ import (
 // DefaultUserPriority is a step's user priority unless its owner sets one.
 const DefaultUserPriority = 50
 
+// forgottenJob keeps a forgotten job's place in order, so that the job itself can be freed.
+var forgottenJob = &Job{forgotten: true}
+
 var plainControls = &pb.Controls{UserPriority: DefaultUserPriority}
 
 func (s *State) submit(fact *pb.JobSubmitted) error {
@@ -36,9 +39,6 @@ func (s *State) addJob(record *pb.JobRecord, submitted Time) *Job {
 			Phase: Waiting, AwaitsDependency: spec.GetDependency() != nil,
 			Eligible: max(submitted, Time(spec.GetStartAfterMs())),
 		}
-		if !s.borrowed {
-			spec.Request = step.Shape.Request // one copy for the whole queue
-		}
 		for range count {
 			step.Index = uint32(len(job.Steps))
 			job.Steps = append(job.Steps, step)
@@ -47,8 +47,8 @@ func (s *State) addJob(record *pb.JobRecord, submitted Time) *Job {
 	job.Live = int32(len(job.Steps))
 	job.User.LiveSteps += len(job.Steps)
 	s.LiveSteps += len(job.Steps)
-	s.jobs[job.ID] = job
-	s.inOrder = append(s.inOrder, job)
+	s.jobCount++
+	s.inOrder, s.ids = append(s.inOrder, job), append(s.ids, job.ID)
 	if key := record.GetIdempotencyKey(); key != "" {
 		job.User.byKey[key] = job
 	}
@@ -84,7 +84,7 @@ func (s *State) countEnded(step *Step) {
 }
 
 func (s *State) forget(id JobID) error {
-	job := s.jobs[id]
+	job := s.Job(id)
 	if job == nil || job.Live > 0 {
 		return fmt.Errorf("job %d is forgotten, but is not an ended job", id)
 	}
@@ -92,14 +92,19 @@ func (s *State) forget(id JobID) error {
 		s.dropShape(job.Steps[i].Shape)
 	}
 	s.EndedSteps -= len(job.Steps)
-	delete(s.jobs, id)
+	s.jobCount--
 	delete(job.User.byKey, job.Record.GetIdempotencyKey())
 	job.forgotten = true
+	s.inOrder[s.placeOf(id)] = forgottenJob
 	for len(s.ended) > 0 && s.ended[0].forgotten {
 		s.ended[0], s.ended = nil, s.ended[1:]
 	}
-	if len(s.inOrder) > 2*len(s.jobs) {
+	if len(s.inOrder) > 2*s.jobCount {
 		s.inOrder = slices.DeleteFunc(s.inOrder, func(job *Job) bool { return job.forgotten })
+		s.ids = s.ids[:0]
+		for _, kept := range s.inOrder {
+			s.ids = append(s.ids, kept.ID)
+		}
 	}
 	return nil
 }

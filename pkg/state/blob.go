@@ -27,7 +27,7 @@ func hashesOf(record *pb.JobRecord) iter.Seq[[]byte] {
 			return
 		}
 		for _, spec := range record.GetSpec().GetSteps() {
-			if !next(spec.GetLaunch().GetEnvironmentHash()) {
+			if !next(spec.UnpackLaunch().GetEnvironmentHash()) {
 				return
 			}
 		}
@@ -57,4 +57,14 @@ func (s *State) countBlobs(record *pb.JobRecord, change int) {
 			}
 		}
 	}
+}
+
+// blobsNotYet returns those of a job's blobs that have not been brought, and notes that they now are.
+func (s *State) blobsNotYet(brought map[*pb.Blob]bool, record *pb.JobRecord) (blobs []*pb.Blob) {
+	for hash := range hashesOf(record) {
+		if content := s.Blob(hash); content != nil && !brought[content] {
+			brought[content], blobs = true, append(blobs, content)
+		}
+	}
+	return blobs
 }

@@ -17,7 +17,7 @@ func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 	head := &pb.SnapshotHead{
 		TimeMs: int64(s.Now), Cluster: s.Cluster, Operator: s.Operator,
 		LastJob: uint64(s.LastJob), LastRegistration: s.LastRegistration,
-		Policy: s.Policy.Text, PausedClasses: slices.Sorted(maps.Keys(s.Paused)), Jobs: uint64(len(s.jobs)),
+		Policy: s.Policy.Text, PausedClasses: slices.Sorted(maps.Keys(s.Paused)), Jobs: uint64(s.jobCount),
 		Accounts: s.Accounts.Save(), Credentials: s.AllCredentials(),
 	}
 	for _, user := range s.Users {
@@ -33,15 +33,12 @@ func (s *State) Snapshot() (*pb.SnapshotHead, []*pb.SnapshotJob) {
 			})
 		}
 	}
-	jobs := make([]*pb.SnapshotJob, 0, len(s.jobs))
+	jobs := make([]*pb.SnapshotJob, 0, s.jobCount)
 	brought := map[*pb.Blob]bool{}
 	for job := range s.Jobs(0) {
 		saved := saveJob(job)
-		for hash := range hashesOf(job.Record) {
-			if content := s.Blob(hash); content != nil && job.Live > 0 && !brought[content] {
-				brought[content] = true
-				saved.Blobs = append(saved.Blobs, content)
-			}
+		if job.Live > 0 && len(brought) < len(s.blobs) {
+			saved.Blobs = s.blobsNotYet(brought, job.Record)
 		}
 		jobs = append(jobs, saved)
 	}

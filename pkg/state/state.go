@@ -6,7 +6,6 @@
 package state
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -30,8 +29,6 @@ type Observer interface {
 type Options struct {
 	// KeepBlobs keeps scripts and environments, which only the dispatcher needs.
 	KeepBlobs bool
-	// Borrowed says that the messages given to the state are another state's too, so that it may not merge equal ones.
-	Borrowed bool
 }
 
 // State is every job that is live or lately ended, and every node.
@@ -60,12 +57,12 @@ type State struct {
 	// LiveSteps and EndedSteps count the steps in the state.
 	LiveSteps, EndedSteps int
 
-	borrowed  bool
 	observers []Observer
 	was       Step // handed to observers; kept here so that it is not allocated for each event
-	jobs      map[JobID]*Job
-	inOrder   []*Job // by id, with forgotten jobs until they are half of it
-	ended     []*Job // as they ended
+	jobCount  int
+	inOrder   []*Job  // by id, with forgotten jobs until they are half of it
+	ids       []JobID // of inOrder
+	ended     []*Job  // as they ended
 	nodes     map[string]*Node
 	users     map[string]*User
 	shapes    map[string]*Shape
@@ -76,12 +73,10 @@ type State struct {
 // New returns the state of an empty log.
 func New(options Options) *State {
 	s := &State{
-		borrowed:    options.Borrowed,
 		Policy:      policy.Default(),
 		Accounts:    accounts.NewBook(),
 		Credentials: map[string]*pb.Credential{},
 		Paused:      map[string]bool{},
-		jobs:        map[JobID]*Job{},
 		nodes:       map[string]*Node{},
 		users:       map[string]*User{},
 		shapes:      map[string]*Shape{},
@@ -96,11 +91,16 @@ func New(options Options) *State {
 func (s *State) Observe(observer Observer) { s.observers = append(s.observers, observer) }
 
 // Job returns a job, or nil.
-func (s *State) Job(id JobID) *Job { return s.jobs[id] }
+func (s *State) Job(id JobID) *Job {
+	if place := s.placeOf(id); place < len(s.inOrder) && s.ids[place] == id && !s.inOrder[place].forgotten {
+		return s.inOrder[place]
+	}
+	return nil
+}
 
 // Step returns a step, or nil.
 func (s *State) Step(id StepID) *Step {
-	if job := s.jobs[id.Job]; job != nil && int(id.Step) < len(job.Steps) {
+	if job := s.Job(id.Job); job != nil && int(id.Step) < len(job.Steps) {
 		return &job.Steps[id.Step]
 	}
 	return nil
@@ -129,7 +129,11 @@ func (s *State) JobsBefore(id JobID) iter.Seq[*Job] {
 }
 
 func (s *State) placeOf(id JobID) int {
-	place, _ := slices.BinarySearchFunc(s.inOrder, id, func(job *Job, id JobID) int { return cmp.Compare(job.ID, id) })
+	// Numbers are given in a row, so a recent job's place follows from its number.
+	if back := uint64(s.LastJob - id); back < uint64(len(s.ids)) && s.ids[len(s.ids)-1-int(back)] == id {
+		return len(s.ids) - 1 - int(back)
+	}
+	place, _ := slices.BinarySearch(s.ids, id)
 	return place
 }
 

@@ -51,6 +51,7 @@ func restoreBooks(data []byte) (*books, error) {
 			return nil, errors.New("it is cut short")
 		}
 		job, jobs = jobs[0], jobs[1:]
+		state.Compact(job.GetRecord())
 		return job, nil
 	})
 	if err != nil {

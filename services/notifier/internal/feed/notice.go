@@ -39,7 +39,7 @@ func (t *translator) stepNotice(entry *pb.FeedEntry, step *state.Step) *pb.Notic
 	}
 	notice := t.noticeOf(step)
 	if notice.Array = summed(step); step.Run != nil {
-		notice.Output = text(step.Values().Paths(step.Job.Spec(), step.Spec.GetLaunch()).Output)
+		notice.Output = text(step.Values().Paths(step.Job.Spec(), step.Spec.UnpackLaunch()).Output)
 	}
 	return notice
 }
