@@ -187,6 +187,7 @@ func TestRefusals(t *testing.T) {
 		{"class short", ":1: class lacks its equals sign"},
 		{"wall clock limit = 5", "did you mean wall_clock_limit?"},
 		{"queu", ":1: queu is not a keyword; did you mean queue?"},
+		{"class = a\n\x1b[32m# @ node = 2\x1b[0m", ":2: a terminal's colour codes"},
 		{"queue 5", ":1: queue takes nothing"},
 		{"job_type = paralel", "did you mean parallel?"},
 		{"job_type = serial | node = 2", ":2: node: asks for 2 tasks"},

@@ -49,6 +49,8 @@ func scan(file jobfile.File, visit func(directive) error) error {
 			text = strings.TrimLeft(line, "#"+blanks)
 		case isDirective:
 			first = number
+		case strings.HasPrefix(line, "\x1b[") && strings.Contains(strings.ReplaceAll(line, " ", ""), "#@"):
+			return file.Errorf(number, "a terminal's colour codes hide this statement: remove them")
 		default:
 			continue
 		}
