@@ -21,12 +21,14 @@ import (
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/planning"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/slurm"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/tasks"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/web"
 	"github.com/ballast-sched/ballast/pkg/version"
 )
 
 var families = []*cli.Family{
 	&credentials.Family,
 	&events.Family,
+	&web.Family,
 	&native.Family, &planning.Family, &accounts.Family, &tasks.Family, &loadleveler.Family, &slurm.Family, &moab.Family,
 }
 

@@ -17,6 +17,13 @@ const (
 	rollPatience = 300 * time.Millisecond
 )
 
+// Short names for the roles.
+const (
+	Peer    = pb.ServiceRole_SERVICE_ROLE_UNSPECIFIED
+	Standby = pb.ServiceRole_SERVICE_ROLE_STANDBY
+	Leader  = pb.ServiceRole_SERVICE_ROLE_LEADER
+)
+
 // Attend answers roll calls until ctx ends. A joined host may not listen in, and so does not.
 func (c *Conn) Attend(ctx context.Context, service, scope string, role pb.ServiceRole) error {
 	if c.Host.Name != "" {

@@ -68,6 +68,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 		serve(ctx, s, api.Accounts, (*session).accounts),
 		serve(ctx, s, api.Ledger, (*session).ledger),
 		bus.Serve(ctx, conn, api.ChangeAccounts, s.changeAccounts),
+		conn.Attend(ctx, "accounting", "", bus.Peer),
 	); err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	if err != nil {
 		return err
 	}
+	if err := conn.Attend(ctx, "dispatcher", "", bus.Standby); err != nil {
+		return err
+	}
 	for {
 		if anotherLeads(ctx, conn) {
 			ready()

@@ -33,6 +33,7 @@ type Config struct {
 	Node string `ignored:"true"`
 	// HTTPS is for callers on other machines.
 	HTTPS HTTPS
+	Web   Web
 }
 
 // answerTimeout is longer than any service takes, a wait's long poll included.
@@ -44,6 +45,7 @@ type gateway struct {
 	conn  *bus.Conn
 	node  string
 	users users.Directory
+	page  page
 }
 
 // Run serves until ctx ends.
@@ -60,10 +62,11 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	routes := http.NewServeMux()
 	routes.Handle("POST "+api.PathPrefix+"{method...}", g.authenticated(g.forward))
 	routes.Handle("POST "+api.PathPrefix+api.WillName, g.authenticated(g.holdWill))
+	routes.Handle("POST "+api.PathPrefix+api.WebLink.Name, g.authenticated(g.webLink))
 	server := &http.Server{Handler: routes, ConnContext: withPeer, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	// Calls in flight are cut off: their clients ask again, with the same idempotency key.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := g.serveRemote(ctx, config.HTTPS); err != nil {
+	if err := errors.Join(g.preparePage(config), g.serveRemote(ctx, config.HTTPS), g.attend(ctx)); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	ready()
@@ -71,6 +74,14 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 		return fmt.Errorf("serving %s: %w", config.Socket, err)
 	}
 	return nil
+}
+
+// attend leaves out the gateways of compute nodes, of which there may be thousands.
+func (g *gateway) attend(ctx context.Context) error {
+	if g.node != "" {
+		return nil
+	}
+	return g.conn.Attend(ctx, "gateway", "", bus.Peer)
 }
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, user *users.User) {

@@ -42,21 +42,31 @@ func (g *gateway) serveRemote(ctx context.Context, config HTTPS) error {
 	if err != nil {
 		return err
 	}
+	site, err := g.pageOverHTTPS(config.Address, listener)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST "+api.PathPrefix+"{method...}", g.forwardRemote)
+	routes.Handle("/", site)
+	slog.Info("serving HTTPS", "address", listener.Addr())
+	g.serveTCP(tls.NewListener(listener, &tls.Config{GetCertificate: config.load, NextProtos: []string{"h2", "http/1.1"}}), routes)
+	return nil
+}
+
+// serveTCP serves callers who may be anyone, for as long as the gateway lives.
+func (g *gateway) serveTCP(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler: routes, TLSConfig: &tls.Config{GetCertificate: config.load}, MaxHeaderBytes: 16 << 10,
+		Handler: handler, MaxHeaderBytes: 16 << 10,
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	slog.Info("serving HTTPS", "address", listener.Addr())
+	context.AfterFunc(g.life, func() { _ = server.Close() })
 	go func() {
-		if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
-			slog.Error("HTTPS is no longer served", "error", err)
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			slog.Error("an address is no longer served", "address", listener.Addr(), "error", err)
 		}
 	}()
-	return nil
 }
 
 func (g *gateway) forwardRemote(w http.ResponseWriter, r *http.Request) {

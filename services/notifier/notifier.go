@@ -54,7 +54,7 @@ type service struct {
 // The check on the other only decides who tries: the feed and the outbox refuse a writer that is behind.
 func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error {
 	s := &service{conn: conn, config: config}
-	if err := s.open(ctx); err != nil {
+	if err := errors.Join(s.open(ctx), conn.Attend(ctx, "notifier", "", bus.Standby)); err != nil {
 		return err
 	}
 	ready = sync.OnceFunc(ready)
@@ -118,6 +118,9 @@ func (s *service) anotherLeads(ctx context.Context) bool {
 func (s *service) lead(ctx context.Context, ready func()) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	if err := s.conn.Attend(ctx, "notifier", "", bus.Leader); err != nil {
+		return err
+	}
 	if err := bus.Listen(ctx, s.conn, leading, "", func(caller bus.Caller, empty *emptypb.Empty) { caller.Answer(empty, nil) }); err != nil {
 		return err
 	}

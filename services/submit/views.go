@@ -22,7 +22,7 @@ func (s *service) serveViews(ctx context.Context) error {
 		bus.Serve(ctx, s.conn, api.Machines, s.machines),
 		bus.Serve(ctx, s.conn, api.Schedule, s.schedule),
 		bus.Serve(ctx, s.conn, api.Services, s.services),
-		s.conn.Attend(ctx, "submit", "", pb.ServiceRole_SERVICE_ROLE_UNSPECIFIED),
+		s.conn.Attend(ctx, "submit", "", bus.Peer),
 	)
 }
 
