@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/accounts"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/loadleveler"
 	"github.com/ballast-sched/ballast/pkg/version"
@@ -22,7 +23,7 @@ func init() {
 }
 
 func writeManPages(command *cobra.Command, args []string) error {
-	for _, root := range slices.Concat([]*cobra.Command{command.Root()}, loadleveler.Manuals()) {
+	for _, root := range slices.Concat([]*cobra.Command{command.Root()}, loadleveler.Manuals(), accounts.Manuals()) {
 		prepare(root)
 		header := &doc.GenManHeader{Section: "1", Source: "Ballast " + version.Version, Manual: "Ballast Manual"}
 		if err := doc.GenManTree(root, header, args[0]); err != nil {

@@ -29,6 +29,7 @@ type simulation struct {
 	pass                    string
 	machine                 localNodes
 	classes                 map[string]string
+	accountsFile            string
 
 	asJSON, quiet      bool
 	jobsFile, htmlFile string
@@ -61,6 +62,7 @@ func simulateCommand() *cobra.Command {
 		func(text string) error { return s.machine.memory.UnmarshalText([]byte(text)) })
 	flags.UintVar(&s.machine.domains, "domains", 1, "share the nodes out among this many network domains")
 	flags.StringToStringVar(&s.classes, "classes", nil, "put the log's queues in the policy's classes, given as `1=short,2=long`")
+	flags.StringVar(&s.accountsFile, "accounts", "", "a CSV `file` of accounts, shares and levels, for a log that names its users and groups")
 	flags.BoolVar(&s.asJSON, "json", false, "print one JSON object, or for several policies an array of them")
 	flags.StringVar(&s.jobsFile, "jobs-out", "", "write each job's number and, after a tab, its wait in seconds under each policy to a `file`")
 	flags.StringVar(&s.htmlFile, "report", "", "write a web page with plots to a `file`")
@@ -87,6 +89,11 @@ func (s *simulation) run(trace string) error {
 	}
 	if config.Nodes, err = s.nodes(log); err != nil {
 		return err
+	}
+	if s.accountsFile != "" {
+		if err := withAccounts(&config, s.accountsFile, log); err != nil {
+			return err
+		}
 	}
 	if err := s.replay(log, config, runs); err != nil {
 		return fmt.Errorf("%s: %w", report.Log, err)

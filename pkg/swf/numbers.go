@@ -2,6 +2,7 @@ package swf
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -39,4 +40,16 @@ func (n *Numbers) Fields(field string) (fields []Field) {
 		fields = append(fields, Field{field, fmt.Sprint(i+1, " ", strings.Trim(fmt.Sprintf("%q", name), `"`))})
 	}
 	return fields
+}
+
+// Names reads back the header lines that Fields made.
+func (l *Log) Names(field string) map[int64]string {
+	names := map[int64]string{}
+	for _, line := range l.Header {
+		digits, name, _ := strings.Cut(line.Value, " ")
+		if number, err := strconv.ParseInt(digits, 10, 64); err == nil && line.Name == field {
+			names[number] = strings.TrimSpace(name)
+		}
+	}
+	return names
 }

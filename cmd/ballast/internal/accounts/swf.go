@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,20 +28,22 @@ func swfCommand() *cobra.Command {
 
 func exportCommand() *cobra.Command {
 	var span dates
+	e := &exporter{}
 	command := &cobra.Command{
 		Use: "export", Short: "Print this cluster's history as a workload log", Args: cobra.NoArgs,
 		Long: "Prints the ended steps that were submitted between the dates. Users, accounts (as groups), job names and\n" +
 			"classes (as queues) become numbers. The header gives the classes' names, and the size of the cluster today.",
 		Example: "  ballast swf export --from 2027-01 > past.swf\n  ballastd simulate past.swf --scheduler default --policy proposed.toml",
 		RunE: func(command *cobra.Command, _ []string) error {
-			return export(command.Context(), client.Default(), span)
+			return e.export(command.Context(), client.Default(), span)
 		},
 	}
 	span.addTo(command.Flags())
+	command.Flags().BoolVar(&e.named, "names", false, "name the users and accounts in the header, for ballastd simulate --accounts")
 	return command
 }
 
-func export(ctx context.Context, c *client.Client, span dates) error {
+func (e *exporter) export(ctx context.Context, c *client.Client, span dates) error {
 	first, last, err := span.days()
 	if err != nil {
 		return err
@@ -49,7 +52,6 @@ func export(ctx context.Context, c *client.Client, span dates) error {
 	if err != nil {
 		return err
 	}
-	e := &exporter{}
 	if err := e.describeCluster(ctx, c, zone); err != nil {
 		return err
 	}
@@ -75,6 +77,7 @@ func export(ctx context.Context, c *client.Client, span dates) error {
 }
 
 type exporter struct {
+	named                         bool
 	header                        []swf.Field
 	users, groups, names, classes swf.Numbers
 	out                           *swf.Writer // from the first step, at which time starts
@@ -90,14 +93,19 @@ func (e *exporter) describeCluster(ctx context.Context, c *client.Client, zone *
 	for _, node := range nodes.GetNodes() {
 		cpus += uint64(node.GetSpec().GetCpus())
 	}
-	classes, err := c.Usage(ctx, &pb.UsageRequest{By: []pb.UsageKey{pb.UsageKey_USAGE_KEY_CLASS}})
-	for _, row := range classes.GetRows() {
+	// The header comes first, so the names are numbered before any step is read.
+	usage, err := c.Usage(ctx, &pb.UsageRequest{By: []pb.UsageKey{pb.UsageKey_USAGE_KEY_CLASS, pb.UsageKey_USAGE_KEY_USER, pb.UsageKey_USAGE_KEY_ACCOUNT}})
+	for _, row := range usage.GetRows() {
 		e.classes.Of(row.GetClass())
+		if e.named {
+			e.users.Of(row.GetUser())
+			e.groups.Of(row.GetAccount())
+		}
 	}
-	e.header = append([]swf.Field{
+	e.header = slices.Concat([]swf.Field{
 		{Name: "Version", Value: "2.2"}, {Name: "Computer", Value: nodes.GetCluster()}, {Name: "TimeZoneString", Value: zone.String()},
 		{Name: "MaxNodes", Value: strconv.Itoa(len(nodes.GetNodes()))}, {Name: "MaxProcs", Value: strconv.FormatUint(cpus, 10)},
-	}, e.classes.Fields("Queue")...)
+	}, e.classes.Fields("Queue"), e.users.Fields("User"), e.groups.Fields("Group"))
 	return err
 }
 
