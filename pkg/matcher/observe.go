@@ -221,10 +221,26 @@ func (m *Matcher) rebuild() {
 		}
 	}
 	for _, old := range promised {
-		if e := m.entryOf(old.step); e != nil && e.status == queued && !e.line.family.guest {
-			m.bookOn(e, nil, old.claim.start) // the next pass finds its nodes
-			e.claim.made, m.replan = old.claim.made, true
-		}
+		m.carryOver(old)
 	}
 	m.stale = false
+}
+
+// carryOver gives a step the booking that it had in the last index. If its nodes have changed, the next pass finds others.
+func (m *Matcher) carryOver(old *entry) {
+	e := m.entryOf(old.step)
+	if e == nil || e.status != queued || e.line.family.guest || e.shape.of != old.shape.of {
+		return
+	}
+	var spots []spot
+	for _, p := range old.claim.parts {
+		n := m.byIndex[p.node.Index]
+		if n == nil || !n.open || !proto.Equal(n.spec, p.node.spec) || old.claim.victim != nil {
+			spots = nil
+			break
+		}
+		spots = append(spots, spot{n, p.tasks})
+	}
+	m.bookOn(e, spots, old.claim.start)
+	e.claim.made, m.replan = old.claim.made, m.replan || spots == nil
 }

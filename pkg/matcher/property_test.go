@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ballast-sched/ballast/pkg/limits"
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/reason"
@@ -23,6 +24,8 @@ type story struct {
 	*rand.Rand
 	// calm stories have nothing that could rightly delay a booking: no node closes, no step is late, no proposal is refused.
 	calm bool
+	// limited stories have limits, of which the twin knows nothing.
+	limited bool
 	// promised is the start last booked for each step.
 	promised  map[*state.Step]state.Time
 	proposals []*pb.Proposal
@@ -51,6 +54,10 @@ func newStory(t *testing.T, seed uint64) *story {
 	if !s.calm && r.IntN(3) == 0 {
 		rules += fmt.Sprintf("[[preemption.rules]]\nclass = 'urgent'\nvictim_classes = ['all']\nmode = %q\n", oneOf(r, "requeue", "cancel", "suspend"))
 		rules += fmt.Sprintf("[[preemption.rules]]\nclass = 'urgent'\nvictim_classes = ['few']\nmode = %q\n", oneOf(r, "requeue", "suspend"))
+	}
+	s.limited = !s.calm && r.IntN(4) == 0
+	if s.limited {
+		rules += oneOf(r, "[limits.each_user]\nrunning_jobs = 2\n", "[limits.class.all.total]\nrunning_jobs = 3\n", "[limits.each_user]\ncpus = 60\nwaiting_jobs = 4\n[limits]\nover_queue_limit = 'park'\n")
 	}
 	specs, domains := nodes(1+r.IntN(7), 0), oneOf(r, 1, 1, 1, 2, 3)
 	for i, spec := range specs {
@@ -121,6 +128,8 @@ func (s *story) happen() {
 		s.control(step, &pb.Controls{UserHold: s.IntN(3) == 0, UserPriority: oneOf[uint32](s.Rand, 10, 50, 90), Favored: !s.calm && s.IntN(4) == 0})
 	case !s.calm && kind == 18:
 		s.setMode(oneOf(s.Rand, s.Nodes...).Name, oneOf(s.Rand, 0, 0, pb.NodeMode_NODE_MODE_DRAINED))
+	case s.IntN(4) == 0:
+		s.apply(&pb.Event{Fact: &pb.Event_SchedulingPaused{SchedulingPaused: &pb.SchedulingPaused{Class: "unused", Paused: true}}})
 	case !s.calm && s.IntN(3) == 0:
 		s.apply(&pb.Event{Fact: &pb.Event_UserFavored{UserFavored: &pb.UserFavored{User: "cy", Favored: s.IntN(2) == 0}}})
 	case !s.calm:
@@ -159,6 +168,9 @@ func (s *story) checkStart(m *Matcher, start *pb.StepStarted) {
 	step, w := s.Step(state.StepIDOf(start)), &twin{site: s.site, domain: m.domain}
 	if promised, ok := s.promised[step]; !step.Ready() || step.Eligible > s.now || ok && s.now > promised {
 		s.t.Fatalf("step %v starts at %d; eligible at %d, promised for %d", step.ID(), s.now, step.Eligible, promised)
+	}
+	if refusal := m.ledger.Check(m.state.Step(step.ID()), limits.DemandOf(start.GetShares()), s.now); refusal != nil {
+		s.t.Fatalf("step %v starts over a limit: %v", step.ID(), refusal)
 	}
 	r := step.Shape.Request
 	groups, stack := w.groupsOf(r)
@@ -207,11 +219,14 @@ func (s *story) checkQueue(m *Matcher) {
 		if !step.Ready() || step.Eligible > s.now {
 			continue
 		}
+		if e == nil && s.limited {
+			continue
+		}
 		why := s.why(step)
 		if reason.Text(why) == "" || why.GetCode() == pb.ReasonCode_REASON_CODE_STARTING && s.calm && len(s.shards) == 1 {
 			s.t.Fatalf("step %v waits, and its reason is %v", step.ID(), why)
 		}
-		if e.status == queued && settings.Backfill != policy.NoBackfill && s.now.Sub(step.Eligible) >= homeHeadStart && w.fits(step, s.now) {
+		if e.status == queued && !s.limited && settings.Backfill != policy.NoBackfill && s.now.Sub(step.Eligible) >= homeHeadStart && w.fits(step, s.now) {
 			s.t.Fatalf("step %v could start now in domain %s: %v", step.ID(), m.domain, step.Shape.Request)
 		}
 		if e.status != booked || !s.calm || len(s.shards) > 1 {
