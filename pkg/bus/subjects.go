@@ -15,6 +15,8 @@ const (
 	Log Subject = "ballast.log"
 	// Commands takes a pb.Command and answers with a pb.CommandResult.
 	Commands Subject = "ballast.dispatcher.command"
+	// ManyCommands takes a pb.ManyCommands and answers with a pb.ManyResults.
+	ManyCommands Subject = "ballast.dispatcher.commands"
 	// Proposals takes pb.Proposals and answers with a pb.ProposalsResult.
 	Proposals Subject = "ballast.dispatcher.proposals"
 	// Position takes a pb.PositionRequest and answers with a pb.PositionResponse.

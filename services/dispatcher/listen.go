@@ -19,6 +19,7 @@ func (t *term) listen(ctx context.Context) error {
 	return errors.Join(
 		t.conn.Attend(ctx, "dispatcher", "", bus.Leader),
 		serve(ctx, t, bus.Commands, t.command),
+		serve(ctx, t, bus.ManyCommands, t.manyCommands),
 		serve(ctx, t, bus.Proposals, t.propose),
 		serve(ctx, t, bus.Node(bus.Any, bus.Register), t.register),
 		serve(ctx, t, bus.Node(bus.Any, bus.Report), t.report),

@@ -65,7 +65,7 @@ func (s *service) queue(ctx context.Context, user string, request *pb.SubmitRequ
 	if request.GetTestOnly() {
 		return response, nil
 	}
-	result, err := bus.Call[*pb.CommandResult](ctx, s.conn, bus.Commands, &pb.Command{User: user, Request: &pb.Command_Submit{Submit: request}})
+	result, err := s.courier.deliver(ctx, &pb.Command{User: user, Request: &pb.Command_Submit{Submit: request}})
 	response.Job, response.Steps = result.GetJob(), result.GetSteps()
 	return response, err
 }

@@ -20,6 +20,7 @@ import (
 
 type service struct {
 	conn    *bus.Conn
+	courier *courier
 	replica *joblog.Replica
 	// ledger observes the replica's state, and is read under its lock.
 	ledger *limits.Ledger
@@ -43,7 +44,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	if err != nil {
 		return err
 	}
-	s := &service{conn: conn, scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), beats: map[string]*pb.HeartbeatRequest{}}
+	s := &service{conn: conn, courier: startCourier(ctx, conn), scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), beats: map[string]*pb.HeartbeatRequest{}}
 	if s.replica, err = log.NewReplica(ctx, func(loaded *state.State) { s.ledger = limits.NewLedger(loaded) }); err != nil {
 		return err
 	}
