@@ -39,6 +39,8 @@ type Server struct {
 	Implicit bool
 	// Password makes the server ask for it.
 	Password string
+	// Host defaults to an address other than 127.0.0.1, where another test's connection could take the port of a stopped server.
+	Host string
 
 	address string
 	server  *smtp.Server
@@ -50,8 +52,7 @@ type Server struct {
 // Start listens until Stop, or the end of the test.
 func (s *Server) Start(t testing.TB) *Server {
 	t.Helper()
-	// Not 127.0.0.1: there, another test's connection could take the port while the server is down.
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", cmp.Or(s.address, "127.0.0.25:0"))
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", cmp.Or(s.address, cmp.Or(s.Host, "127.0.0.25")+":0"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,9 @@ func asyncAPI(s *source) object {
 	d := document{object{}, object{}, object{}}
 	failure := s.message("Error")
 	for _, call := range s.calls {
+		if call.name == api.CreateCredential.Name {
+			continue // it is taken only from a gateway's socket
+		}
 		d.channel(call.name, bus.API(anyUser, call.name), call.request)
 		d.channel(call.name+"-answer", "", call.response, failure)
 		operation := d.operation(call.name, "receive", call.comment, comment(call.request))

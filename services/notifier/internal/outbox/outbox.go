@@ -115,7 +115,9 @@ func (o *Outbox) Run(ctx context.Context) error {
 	o.measure(ctx)
 	tasks, ctx := errgroup.WithContext(ctx)
 	for _, q := range o.queues {
-		tasks.Go(func() error { return q.persist(ctx, "nothing is added to the outbox; the event feed holds it meanwhile", q.post) })
+		tasks.Go(func() error {
+			return q.persist(ctx, "nothing is added to the outbox; the event feed holds it meanwhile", q.post)
+		})
 		tasks.Go(func() error { return q.persist(ctx, "the outbox cannot be read", q.send) })
 	}
 	return tasks.Wait()
