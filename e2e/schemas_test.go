@@ -3,12 +3,14 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
@@ -97,6 +99,9 @@ func TestRealTrafficFitsTheSchemas(t *testing.T) {
 	call := func(name, request string) {
 		contract.holds(name, false, []byte(request))
 		reply, err := conn.Request(address(name), []byte(request), clustertest.Patience)
+		if errors.Is(err, nats.ErrNoResponders) && request == "{}" {
+			return // its service is one that a site turns on
+		}
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
