@@ -202,5 +202,6 @@ func replicaBytesPerJob(ctx context.Context, log *joblog.Log) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
+	time.Sleep(7 * time.Second) // for the log to let go of the messages that it has just decoded
 	return (live() - before) / float64(replica.LiveSteps), nil
 }
