@@ -115,6 +115,7 @@ func TestExpressions(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
+		`Memory`:                         "it ends where a comparison",
 		`Memory = 64`:                    `column 8: found "="`,
 		`Feature == fat`:                 "double quotes",
 		`Feature == "fat`:                "not terminated",
@@ -140,6 +141,33 @@ func FuzzExpression(f *testing.F) {
 		negated, negatedErr := parseExpression("!("+text+"\n)", policy.Default())
 		if err == nil && negatedErr == nil && parsed.holds(wren) == negated.holds(wren) {
 			t.Errorf("%q and its negation agree", text)
+		}
+	})
+}
+
+// A cluster with no nodes admits almost any request, and nodes may come later.
+func FuzzAnAdmittedRequestIsPlanned(f *testing.F) {
+	f.Add(uint32(2), uint32(3), uint32(2), uint32(0), uint32(0), uint32(1), uint64(100), uint32(0), uint64(1), int64(60), uint8(0))
+	f.Add(uint32(0), uint32(0), uint32(0), uint32(1<<30), uint32(7), uint32(1), uint64(1<<63), uint32(1<<31), uint64(1<<62), int64(1<<31), uint8(5))
+	f.Fuzz(func(t *testing.T, least, most, each, total, block, threads uint32, memory uint64, gpus uint32, count uint64, wall int64, flags uint8) {
+		r := &pb.Request{
+			MinNodes: least, MaxNodes: most, TasksPerNode: each, TotalTasks: total, Blocking: block, CpusPerTask: threads, WallLimitS: wall,
+			MemoryPerTaskMb: memory, GpusPerTask: gpus, Sharing: pb.Sharing(flags % 3), Class: "long",
+			Resources: []*pb.Amount{{Name: []string{"seat", "disk"}[flags/3%2], Count: count, Per: pb.Per(flags / 6 % 3)}},
+		}
+		s := newSite(t, classes+"\n[[nodes]]\nresources = {disk = 9}\ngpus = 2", nodes(3, 4)...)
+		empty := state.New(state.Options{})
+		empty.Policy = s.Policy
+		if _, err := Admit(empty, "ada", r); err != nil {
+			return
+		}
+		_, refusal := Admit(s.State, "ada", r)
+		job := s.submitJob("ada", &pb.JobSpec{Steps: []*pb.StepSpec{{Request: r, Count: 2}}})
+		s.wait(24 * state.Hour)
+		if first := &job.Steps[0]; first.Phase == state.Waiting {
+			s.why(first)
+		} else if refusal != nil {
+			t.Errorf("%v runs, though it is refused: %v", r, refusal)
 		}
 	})
 }

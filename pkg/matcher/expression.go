@@ -176,9 +176,9 @@ func (p *expressionParser) number(of func(*pb.NodeSpec) int64) test {
 	}
 	p.next()
 	holds := [3]bool{
-		operator[0] == '<' || operator == "!=",
+		strings.HasPrefix(operator, "<") || operator == "!=",
 		strings.HasSuffix(operator, "=") && operator != "!=",
-		operator[0] == '>' || operator == "!=",
+		strings.HasPrefix(operator, ">") || operator == "!=",
 	}
 	return func(n *pb.NodeSpec) bool { return holds[1+cmp.Compare(of(n), value)] }
 }
