@@ -58,6 +58,10 @@ func TestJobsOutliveFaultsAndARenewalOnAReplicatedCluster(t *testing.T) {
 	long := submitScript(t, c, "", "echo $$ >>long; "+untilReleased)
 	c.Await(long, pb.StepState_STEP_STATE_RUNNING)
 
+	if tasks := c.Run("srun", "--nodes=1", "--ntasks=1", "echo", "task"); tasks != "task\n" {
+		t.Errorf("srun on a joined node printed %q", tasks)
+	}
+
 	schedulers := site.Processes("scheduler")
 	for _, scheduler := range schedulers {
 		scheduler.End(syscall.SIGKILL)
@@ -122,7 +126,7 @@ func TestANodeSpeaksOnlyForItself(t *testing.T) {
 
 	node := onBus(t, c, file)
 	node.cannotPublish("ballast.node.n2.report", "ballast.node.n2.register", "ballast.node.n1.orders", "ballast.api.ann.submit",
-		"ballast.login.n1.api.ann.submit", string(bus.Log), string(bus.Commands), string(bus.Proposals), "$JS.API.DIRECT.GET.BALLAST_LOG")
+		"ballast.login.n1.api.ann.submit", string(bus.Log), string(bus.Commands), string(bus.Proposals), "$JS.API.DIRECT.GET.BALLAST_LOG", "_INBOX.service.call")
 	node.cannotSubscribe("ballast.node.n2.orders", "ballast.node.*.orders", string(bus.Log), "ballast.appended", "_INBOX.>", "ballast.api.*.tasks.n2")
 	node.expect("ballast.node.n1.api.ann.submit", heldJob, "users who have a job on it")
 	node.expect("ballast.node.n1.api.root.cluster", "", "admin_hosts")

@@ -46,7 +46,11 @@ func (c *Conn) Exchange(ctx context.Context, request *nats.Msg) (*nats.Msg, erro
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	defer context.AfterFunc(c.era.context(), cancel)()
-	answer, err := c.RequestMsgWithContext(ctx, request)
+	ask := c.RequestMsgWithContext
+	if Subject(request.Subject).answeredByNode() {
+		ask = c.askNode
+	}
+	answer, err := ask(ctx, request)
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return nil, api.TooLarge()
 	}

@@ -1,13 +1,47 @@
 package bus
 
 import (
+	"context"
+	"crypto/rand"
 	"strings"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/ballast-sched/ballast/pkg/api"
 )
 
 // TasksMethod stands for a node's api.Tasks in a subject.
 func TasksMethod(node string) string { return api.TasksName + "." + string(Name(node)) }
+
+func (s Subject) answeredByNode() bool {
+	rest, ofAPI := strings.CutPrefix(string(s), "ballast.api.")
+	_, method, _ := strings.Cut(rest, ".")
+	return ofAPI && strings.HasPrefix(method, api.TasksName+".")
+}
+
+// askNode uses an inbox of its own. The client's usual ones can be foretold from a few, and a node
+// that could publish to them could answer for the dispatcher.
+func (c *Conn) askNode(ctx context.Context, request *nats.Msg) (*nats.Msg, error) {
+	request.Reply = NodeAnswerPrefix + rand.Text()
+	answers := make(chan *nats.Msg, 1)
+	inbox, err := c.ChanSubscribe(request.Reply, answers)
+	if err != nil {
+		return nil, err
+	}
+	defer inbox.Unsubscribe() //nolint:errcheck // fails only once the connection is closed
+	if err := c.PublishMsg(request); err != nil {
+		return nil, err
+	}
+	select {
+	case answer := <-answers:
+		if answer.Header.Get("Status") != "" {
+			return nil, nats.ErrNoResponders
+		}
+		return answer, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // Voucher is a kind of client that speaks for some users. The submit service checks which, and
 // passes their calls on, so that it needs no right to publish under API.
@@ -64,6 +98,8 @@ func PortalIntake(account, user Token) Subject {
 // Answers go only to subjects that begin with one of these.
 const (
 	InboxPrefix = "_INBOX."
+	// NodeAnswerPrefix begins the inboxes to which a node may publish.
+	NodeAnswerPrefix = InboxPrefix + "tasks."
 	// ImportedInboxPrefix is what the server puts in place of an inbox in another account.
 	ImportedInboxPrefix = "_R_."
 )

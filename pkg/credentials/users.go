@@ -84,8 +84,7 @@ func (a *Authority) Admit(host *pb.Credential) (string, error) {
 	if host.GetKind() == pb.NodeCredential {
 		role = bus.ComputeNode
 		allow(&claims.Pub, bus.Node(name, bus.Register), bus.Node(name, bus.Report), bus.Node(name, bus.Heartbeat))
-		// Answers to calls for tasks. The pattern leaves out the shorter inboxes on which services read streams.
-		allow(&claims.Pub, bus.InboxPrefix+"*.*", bus.ImportedInboxPrefix+">")
+		allow(&claims.Pub, bus.NodeAnswerPrefix+"*", bus.ImportedInboxPrefix+">")
 		allow(&claims.Sub, bus.Node(name, bus.Orders), bus.API(bus.Any, bus.TasksMethod(host.GetName())))
 	} else {
 		allow(&claims.Pub, bus.Tokens)
