@@ -12,6 +12,8 @@ import (
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/accounts"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/loadleveler"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/moab"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/slurm"
 	"github.com/ballast-sched/ballast/pkg/version"
 )
 
@@ -23,7 +25,7 @@ func init() {
 }
 
 func writeManPages(command *cobra.Command, args []string) error {
-	for _, root := range slices.Concat([]*cobra.Command{command.Root()}, loadleveler.Manuals(), accounts.Manuals()) {
+	for _, root := range slices.Concat([]*cobra.Command{command.Root()}, loadleveler.Manuals(), accounts.Manuals(), slurm.Manuals(), moab.Manuals()) {
 		prepare(root)
 		header := &doc.GenManHeader{Section: "1", Source: "Ballast " + version.Version, Manual: "Ballast Manual"}
 		if err := doc.GenManTree(root, header, args[0]); err != nil {

@@ -116,7 +116,7 @@ func (o Options) long(args []string) (rest []string, err error) {
 }
 
 func (o Options) short(args []string) (rest []string, err error) {
-	for letters := args[0][1:]; letters != ""; letters = letters[1:] {
+	for letters := args[0][1:]; letters != ""; letters = strings.TrimPrefix(letters[1:], " -") { // AbiPy passes "-s -u" as one argument
 		option, name, err := o.Find("-" + letters[:1])
 		switch {
 		case err != nil:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/client"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
+	"github.com/ballast-sched/ballast/pkg/jobfile/moab"
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
@@ -72,7 +72,7 @@ func (o *showbfOptions) windows(ctx context.Context) ([]window, error) {
 	var shortest int64
 	if o.duration != "" {
 		var err error
-		if shortest, err = moabSeconds(o.duration); err != nil {
+		if shortest, err = moab.Seconds(o.duration); err != nil {
 			return nil, fmt.Errorf("-d: %w", err)
 		}
 	}
@@ -117,16 +117,4 @@ func printWindows(windows []window, now time.Time) error {
 		fmt.Fprintln(out, "no procs available")
 	}
 	return out.Flush()
-}
-
-func moabSeconds(text string) (seconds int64, err error) {
-	parts, units := strings.Split(text, ":"), []int64{86400, 3600, 60, 1}
-	for i, part := range parts {
-		n, err := strconv.ParseUint(part, 10, 32)
-		if err != nil || len(parts) > len(units) {
-			return 0, fmt.Errorf("%s is not a duration: write it as [[[DD:]HH:]MM:]SS", jobfile.Quote(text))
-		}
-		seconds += int64(n) * units[len(units)-len(parts)+i]
-	}
-	return seconds, nil
 }
