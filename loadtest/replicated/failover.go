@@ -35,7 +35,9 @@ type fault struct {
 func faults() []fault {
 	dispatcher := func(_ context.Context, c *replicated.Cluster, _ int) *replicated.Process { return c.ActiveDispatcher() }
 	either := func(service string) func(context.Context, *replicated.Cluster, int) *replicated.Process {
-		return func(_ context.Context, c *replicated.Cluster, round int) *replicated.Process { return c.Processes(service)[round%2] }
+		return func(_ context.Context, c *replicated.Cluster, round int) *replicated.Process {
+			return c.Processes(service)[round%2]
+		}
 	}
 	return []fault{
 		{"kill-dispatcher", 5 * time.Second, syscall.SIGKILL, dispatcher},

@@ -112,7 +112,7 @@ func (r *reader) fetch(ctx context.Context) error {
 	defer answers.Unsubscribe() //nolint:errcheck // fails only once the connection is closed
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, r.at+1, fetchMessages, fetchBytes)
 	if r.conn.PublishRequest("$JS.API.DIRECT.GET."+streamName, answers.Subject, request) != nil {
-		return nil //nolint:nilerr // the link is down, and the caller asks again
+		return nil // the link is down, and the caller asks again
 	}
 	for {
 		msg, err := next(ctx, answers, bus.LookTimeout)
