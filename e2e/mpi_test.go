@@ -118,8 +118,9 @@ func TestMPIAcrossNetworks(t *testing.T) {
 	for _, library := range []string{"mpich", "openmpi"} {
 		c.Run("mpicc."+library, "-o", library, filepath.Join(clustertest.Root, "e2e/testdata/allreduce.c"))
 	}
-	// The transports keep UCX from finding the shared memory of the one real machine.
-	keywords := []string{`requirements = Feature == "apart"`, "environment = UCX_TLS=tcp,self; OMPI_MCA_mpi_yield_when_idle=1", "wall_clock_limit = 80"}
+	// MPICH is left to choose its transport. Before 4.2 it can hang in MPI_Finalize over UCX's TCP under any
+	// launcher, when one rank waits at the last barrier while another waits for it to confirm a disconnect.
+	keywords := []string{`requirements = Feature == "apart"`, "environment = OMPI_MCA_mpi_yield_when_idle=1", "wall_clock_limit = 80"}
 	owner := c.As("nobody")
 	for name, command := range map[string]string{
 		"MPICH with its mpirun":    "mpirun.mpich ./mpich",

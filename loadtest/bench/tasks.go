@@ -149,7 +149,8 @@ func idleAgent(ctx context.Context, b *bench) error {
 		run: func(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
 			// Usage counts the processes that name a directory.
 			own := cluster.Cluster{Dir: filepath.Join(c.Dir, "measured")}
-			agent := c.Command(ctx, "sh", "-c", `BALLAST_SOCKET= BALLAST_NODE_NAME=measured BALLAST_BUS_URL=$(cat "$1/bus.url") exec ballastd node-agent --dir "$2"`, "sh", c.Dir, own.Dir)
+			agent := c.Command(ctx, "sh", "-c", `BALLAST_BUS_URL=$(cat "$1/bus.url") BALLAST_BUS_CREDENTIALS=$1/bus.creds exec ballastd node-agent --dir "$2"`, "sh", c.Dir, own.Dir)
+			agent.Env = append(agent.Environ(), "BALLAST_SOCKET=", "BALLAST_NODE_NAME=measured")
 			stdout, err := agent.StdoutPipe()
 			if err = errors.Join(err, agent.Start()); err != nil {
 				return nil, err

@@ -19,23 +19,31 @@ import (
 	"github.com/ballast-sched/ballast/services/node-agent/starter"
 )
 
+// greetingTimeout lets a starter clear up after one that died.
+const greetingTimeout = time.Minute
+
 // meetStarter connects to the node's starter, and starts one if there is none.
 func meetStarter(ctx context.Context, dir string, settings *wire.Settings) (conn *wire.Conn, first *wire.FromStarter, err error) {
 	// A starter that was about to exit hangs up.
 	const tries = 5
 	for try := range tries {
-		if conn, err = dialStarter(ctx, dir); err != nil {
+		var started *os.Process
+		if conn, started, err = dialStarter(ctx, dir); err != nil {
 			return nil, nil, err
 		}
 		first = &wire.FromStarter{}
-		stop := conn.InterruptWhen(ctx)
+		greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+		stop := conn.InterruptWhen(greeting)
 		if err = conn.Send(&wire.ToStarter{Settings: settings}); err == nil {
 			err = conn.Receive(first)
 		}
 		stop()
+		cancel()
 		switch welcome := first.GetWelcome(); {
 		case err != nil:
-			conn.Close()
+			if conn.Close(); started != nil && ctx.Err() == nil {
+				_ = started.Kill() // it has no jobs yet, and may have ended
+			}
 		case welcome.GetError() != "":
 			conn.Close()
 			return nil, nil, errors.New(welcome.GetError())
@@ -56,50 +64,52 @@ func hangUp(conn *wire.Conn) {
 	}
 }
 
-func dialStarter(ctx context.Context, dir string) (*wire.Conn, error) {
+func dialStarter(ctx context.Context, dir string) (_ *wire.Conn, started *os.Process, _ error) {
 	socket := filepath.Join(dir, wire.AgentSocket)
 	conn, err := unixsock.Dial(ctx, socket)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-		conn, err = runStarter(ctx, dir, socket)
+		conn, started, err = runStarter(ctx, dir, socket)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the starter: %w", err)
+		return nil, nil, fmt.Errorf("cannot reach the starter: %w", err)
 	}
-	return wire.NewConn(conn.(*net.UnixConn)), nil //nolint:forcetypeassert // it is a Unix socket
+	return wire.NewConn(conn.(*net.UnixConn)), started, nil //nolint:forcetypeassert // it is a Unix socket
 }
 
 // runStarter connects first, so that the starter finds out if this process dies meanwhile.
-func runStarter(ctx context.Context, dir, socket string) (net.Conn, error) {
+func runStarter(ctx context.Context, dir, socket string) (net.Conn, *os.Process, error) {
 	listener, err := unixsock.Listen(socket, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer listener.Close()
 	inherited, err := listener.File()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer inherited.Close()
 	log, err := os.OpenFile(filepath.Join(dir, "starter.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer log.Close()
 	executable, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	conn, err := unixsock.Dial(ctx, socket)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	command := exec.Command(executable, starter.Command, dir)
 	command.Dir, command.Stderr, command.ExtraFiles = "/", log, []*os.File{inherited}
+	// A fork keeps one of Go's processors until the child's exec, so the starter needs a few, and no more.
+	command.Env = append(os.Environ(), "GOMAXPROCS=4", "GOGC=200")
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := command.Start(); err != nil {
 		conn.Close()
-		return nil, err
+		return nil, nil, err
 	}
 	go command.Wait() //nolint:errcheck // its end shows as the end of the connection
-	return conn, nil
+	return conn, command.Process, nil
 }

@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -47,9 +46,6 @@ func Main(dir string) error {
 	if err := sealDescriptors(); err != nil {
 		return err
 	}
-	// A fork keeps its processor until the child's exec, so two would often leave none for the rest.
-	runtime.GOMAXPROCS(4)
-	debug.SetGCPercent(200)
 	// A signal that is caught here has its default action in jobs, even if it was ignored when we started.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	done := make(chan error, 1)

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -62,7 +63,12 @@ var ErrNode = errors.New("cannot start processes")
 
 // Start returns when the process runs, or ctx ends. After an error there is no process, and never will be.
 func Start(ctx context.Context, command *Command) (*Process, error) {
-	l := &launch{Command: command, ctx: ctx, done: make(chan struct{})}
+	l := &launch{Command: command, ctx: ctx, done: make(chan struct{}), quota: quotaOf(command.User)}
+	select {
+	case l.quota <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 	select {
 	case idleThreads <- l:
 	default:
@@ -85,11 +91,26 @@ type launch struct {
 	// settled is set by the thread as it forks or by the caller as it gives up, whichever is first.
 	settled atomic.Bool
 	done    chan struct{}
+	quota   chan struct{}
 	process *Process
 	err     error
 }
 
 var idleThreads = make(chan *launch)
+
+// threadsPerUser bounds what a hung file system can take. Past it, that user's other launches wait too.
+const threadsPerUser = 128
+
+var quotas sync.Map // by user id
+
+func quotaOf(user *users.User) chan struct{} {
+	uid := int64(-1)
+	if user != nil {
+		uid = int64(user.UID)
+	}
+	quota, _ := quotas.LoadOrStore(uid, make(chan struct{}, threadsPerUser))
+	return quota.(chan struct{}) //nolint:forcetypeassert // stored above
+}
 
 // serveThread never ends: the children of a thread that exits would pass to the main one, and be taken for orphans.
 func serveThread(l *launch) {
@@ -102,6 +123,7 @@ func serveThread(l *launch) {
 			l.process, l.err = l.run()
 		}
 		close(l.done)
+		<-l.quota
 		_ = unix.Chdir("/") // so that the job's file system can be unmounted
 	}
 }
