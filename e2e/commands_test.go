@@ -35,7 +35,7 @@ func TestSubmitTakesEveryDialectAndCommands(t *testing.T) {
 	for name, directives := range map[string]string{
 		"loadleveler": "#@ class = a\n#@ wall_clock_limit = 2:00\n#@ queue",
 		"slurm":       "#SBATCH -p a -t 2",
-		"moab":        "#SBATCH -p a -t 2",
+		"moab":        "#MSUB -q a\n#PBS -l walltime=120",
 	} {
 		job := strings.TrimSpace(c.Run("ballast", "submit", "--wait", "--cpus", "2", "-o", name+".out", c.Write(name, "#!/bin/sh\n"+directives+"\necho $TIDE $1\n"), "5%j"))
 		if step := listedSteps(t, c, "--all", job)[0]; step.Class != "a" || step.WallLimitS != 120 || step.CPUs != 2 || c.Read(name+".out") != "high 5%j\n" {

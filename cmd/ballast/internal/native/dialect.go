@@ -11,6 +11,7 @@ import (
 	llcommands "github.com/ballast-sched/ballast/cmd/ballast/internal/loadleveler"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/jobfile/loadleveler"
+	"github.com/ballast-sched/ballast/pkg/jobfile/moab"
 	"github.com/ballast-sched/ballast/pkg/jobfile/slurm"
 )
 
@@ -25,7 +26,7 @@ type dialect struct {
 var dialects = []dialect{
 	{"loadleveler", loadleveler.HasDirectives, readLoadLeveler},
 	{"slurm", func(file jobfile.File) bool { return file.HasDirective(slurm.Prefix) }, readSlurm},
-	{"moab", func(file jobfile.File) bool { return file.HasDirective("#MSUB", "#PBS", "#MOAB") }, readMoab},
+	{"moab", func(file jobfile.File) bool { return file.HasDirective(moab.Prefixes()...) }, readMoab},
 }
 
 func dialectNames() (names []string) {
@@ -66,7 +67,11 @@ func readSlurm(_ context.Context, file jobfile.File, _ bool) (*jobfile.Job, erro
 }
 
 func readMoab(_ context.Context, file jobfile.File, _ bool) (*jobfile.Job, error) {
-	return nil, file.Errorf(0, "submit a Moab file with msub")
+	isDir := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.IsDir()
+	}
+	return inheriting(moab.Parse(file, moab.Caller{Environment: os.Environ(), Now: time.Now(), IsDir: isDir}))
 }
 
 // inheriting gives every step the caller's environment, which these dialects' own commands do only on request.
