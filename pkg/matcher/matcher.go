@@ -48,8 +48,8 @@ type index struct {
 	ranker     *fairshare.Ranker
 	users      []*user
 	families   map[familyKey]*family
-	forms      map[formKey]*form
-	otherLines map[lineID]*line
+	forms      map[uint64]*form
+	otherLines map[uint64]*line
 	bracket    bracket
 	entries    slots[entry]
 	shapes     slots[shape]
@@ -99,7 +99,9 @@ type scratch struct {
 	openings     openings
 	candidates   heap[*line]
 	reviewing    []*entry
-	searches     uint64
+	// fetched only keeps the compiler from dropping some reads.
+	fetched  int64
+	searches uint64
 }
 
 // Plan is the outcome of a pass.

@@ -109,8 +109,7 @@ func (m *Matcher) indexNodes() {
 		m.licences[name] = &timeline{free: amounts{memory: int64(min(count, math.MaxInt64>>8))}}
 	}
 	// One block, in the order of allocation, so that a scan of the nodes reads memory in order.
-	sorted := slices.DeleteFunc(slices.Clone(m.state.Nodes), func(n *state.Node) bool { return n.Removed })
-	slices.SortFunc(sorted, allocationOrder(m.policy.Scheduler.NodeAllocation))
+	sorted := inAllocationOrder(m.state.Nodes, m.policy.Scheduler.NodeAllocation)
 	block, kinds := make([]node, len(sorted)), map[kindKey]int{}
 	for i, known := range sorted {
 		n := &block[i]
@@ -165,33 +164,37 @@ func put[K comparable, V any](into *map[K]V, key K, value V) {
 	(*into)[key] = value
 }
 
-func allocationOrder(allocation policy.Allocation) func(a, b *state.Node) int {
-	return func(a, b *state.Node) int {
-		switch allocation {
-		case policy.LastAvailable:
-			a, b = b, a
-		case policy.MinResource:
-			if smaller := cmp.Or(cmp.Compare(a.Spec.GetGpus(), b.Spec.GetGpus()), cmp.Compare(a.Spec.GetMemoryMb(), b.Spec.GetMemoryMb()),
-				cmp.Compare(a.Spec.GetCpus(), b.Spec.GetCpus())); smaller != 0 {
-				return smaller
-			}
+// inAllocationOrder sorts the nodes that have not been removed. By name, node9 comes before node10.
+func inAllocationOrder(nodes []*state.Node, allocation policy.Allocation) []*state.Node {
+	type ranked struct {
+		*state.Node
+		size [3]int64
+		stem string
+	}
+	ranks := make([]*ranked, 0, len(nodes))
+	for _, n := range nodes {
+		rank := &ranked{Node: n, stem: strings.TrimRight(n.Name, "0123456789")}
+		if total := sizeOf(n.Spec).total; allocation == policy.MinResource {
+			rank.size = [...]int64{int64(total.gpus), total.memory, int64(total.cpus)}
 		}
-		return compareNames(a.Name, b.Name)
-	}
-}
-
-// compareNames puts node9 before node10.
-func compareNames(a, b string) int {
-	stem := func(name string) string {
-		for name != "" && '0' <= name[len(name)-1] && name[len(name)-1] <= '9' {
-			name = name[:len(name)-1]
+		if !n.Removed {
+			ranks = append(ranks, rank)
 		}
-		return name
 	}
-	if order := strings.Compare(stem(a), stem(b)); order != 0 {
-		return order
+	slices.SortFunc(ranks, func(a, b *ranked) int {
+		if a.size != b.size {
+			return slices.Compare(a.size[:], b.size[:])
+		}
+		return cmp.Or(strings.Compare(a.stem, b.stem), cmp.Compare(len(a.Name), len(b.Name)), strings.Compare(a.Name, b.Name))
+	})
+	sorted := make([]*state.Node, len(ranks))
+	for i, rank := range ranks {
+		sorted[i] = rank.Node
 	}
-	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+	if allocation == policy.LastAvailable {
+		slices.Reverse(sorted)
+	}
+	return sorted
 }
 
 // reading is what a node's last heartbeat said.

@@ -212,8 +212,8 @@ func (m *Matcher) rebuild() {
 		steps = append(steps, step)
 	}
 	slices.SortStableFunc(steps, func(a, b *state.Step) int { return int(m.ledger.Eligible(a) - m.ledger.Eligible(b)) })
-	for _, step := range steps {
-		m.add(step)
+	for batch := range slices.Chunk(steps, 128) {
+		m.addAll(batch)
 	}
 	for _, u := range m.users {
 		if len(u.lines) > 0 && m.policy.Scheduler.Order == policy.ByPriority && m.hoards(u) {
@@ -224,6 +224,19 @@ func (m *Matcher) rebuild() {
 		m.carryOver(old)
 	}
 	m.stale = false
+}
+
+// addAll first reads a little of each step. Those reads do not wait for each other, so the processor
+// fetches the steps from memory together and not one by one.
+func (m *Matcher) addAll(steps []*state.Step) {
+	for _, step := range steps {
+		request := step.Shape.Request
+		m.fetched += request.GetWallLimitS() + int64(len(request.GetClass())+len(request.GetArch())) +
+			int64(step.Job.Spec().GetArray().GetMaxRunning()) + int64(step.Job.User.Index)
+	}
+	for _, step := range steps {
+		m.add(step)
+	}
 }
 
 // carryOver gives a step the booking that it had in the last index. If its nodes have changed, the next pass finds others.

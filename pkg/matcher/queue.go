@@ -64,6 +64,12 @@ type lineID struct {
 	userPriority, home uint32
 }
 
+// hash may collide: the steps of a line that is not found just get another.
+func (id *lineID) hash() uint64 {
+	rest := mix(uint64(id.job)<<24^uint64(id.step)) + uint64(id.tier)<<32 + uint64(id.userPriority)<<20 + uint64(id.home)
+	return mix(rest) + uint64(id.shape)<<32 + uint64(id.user)
+}
+
 // line is one user's identical steps, oldest first. Only the first competes with other lines.
 // It has copies of all that its place depends on, so that weighing it again reads nothing else.
 type line struct {
@@ -154,7 +160,9 @@ func (m *Matcher) file(e *entry) {
 	if s.line != nil && s.line.id == id {
 		e.line = s.line
 	} else if s.steps > 1 {
-		e.line = m.otherLines[id]
+		if l := m.otherLines[id.hash()]; l != nil && l.id == id {
+			e.line = l
+		}
 	}
 	if e.line == nil {
 		e.line = m.newLine(m.familyOf(s, u, place > 0), s, u, id)
@@ -175,7 +183,7 @@ func (m *Matcher) newLine(f *family, s *shape, u *user, id lineID) *line {
 	if s.line == nil {
 		s.line = l
 	} else {
-		put(&m.otherLines, id, l)
+		put(&m.otherLines, id.hash(), l)
 	}
 	if f.seedlings = append(f.seedlings, seedling{l.extent, l}); f.slot < 0 {
 		m.bracket.enter(f)
@@ -196,7 +204,7 @@ func (m *Matcher) unfile(e *entry) {
 	if l.shape.line == l {
 		l.shape.line = nil
 	} else {
-		delete(m.otherLines, l.id)
+		delete(m.otherLines, l.id.hash())
 	}
 	moved := u.lines[len(u.lines)-1]
 	u.lines[l.userSlot], moved.userSlot = moved, l.userSlot

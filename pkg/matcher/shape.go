@@ -2,6 +2,7 @@ package matcher
 
 import (
 	"fmt"
+	"hash/maphash"
 
 	"github.com/ballast-sched/ballast/pkg/fairshare"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -25,7 +26,7 @@ type shape struct {
 
 // form is what the shapes that differ only in wall limit or account have in common.
 type form struct {
-	layout
+	formKey
 	set, preferred *nodeSet
 	hosts          []*domain
 	// preempts are the rules that let it preempt.
@@ -39,6 +40,25 @@ type formKey struct {
 	nodeSetKey
 	preferences, qos string
 }
+
+// hash is several times quicker than a map's own. If it collides, a form is just made again.
+func (k *formKey) hash() uint64 {
+	hash := uint64(k.units)<<40 ^ uint64(k.maxUnits)<<20 ^ uint64(k.chunk)
+	for _, n := range [...]int64{k.perTask.memory<<32 | k.perNode.memory, int64(k.perTask.cpus)<<32 | int64(k.perTask.gpus<<16^k.perNode.gpus<<2) | int64(k.sharing)} {
+		hash = mix(hash) ^ uint64(n)
+	}
+	for _, text := range [...]string{k.class, k.requirements, k.preferences, k.qos, k.reservation, k.arch} {
+		if hash *= 31; text != "" {
+			hash ^= maphash.String(formSeed, text)
+		}
+	}
+	if k.stack {
+		hash++
+	}
+	return hash
+}
+
+var formSeed = maphash.MakeSeed()
 
 func (m *Matcher) shapeOf(of *state.Shape) *shape {
 	if s := m.shapes.get(of.Slot); s != nil && s.of == of {
@@ -55,10 +75,11 @@ func (m *Matcher) shapeOf(of *state.Shape) *shape {
 
 func (m *Matcher) formOf(r *pb.Request) *form {
 	key := formKey{layoutOf(r, m.policy), nodeSetKeyOf(r), r.GetPreferences(), r.GetQos()}
-	if known := m.forms[key]; known != nil {
+	hash := key.hash()
+	if known := m.forms[hash]; known != nil && known.formKey == key {
 		return known
 	}
-	f := &form{layout: key.layout, set: m.nodeSet(key.nodeSetKey)}
+	f := &form{formKey: key, set: m.nodeSet(key.nodeSetKey)}
 	if f.hosts = m.hostsOf(f); key.preferences != "" {
 		f.preferred = m.nodeSet(nodeSetKey{requirements: key.preferences})
 	}
@@ -71,7 +92,7 @@ func (m *Matcher) formOf(r *pb.Request) *form {
 		clear(m.forms)
 	}
 	if f.particulars == &noParticulars {
-		put(&m.forms, key, f)
+		put(&m.forms, hash, f)
 	}
 	return f
 }

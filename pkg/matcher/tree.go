@@ -70,10 +70,16 @@ func (f *family) plant() {
 // build makes a tree in linear time once sorted, keeping the path down its right side.
 func (f *family) build() {
 	slices.SortFunc(f.seedlings, func(a, b seedling) int { return a.compare(b.extent) })
+	for _, s := range f.seedlings {
+		// A loop of its own, in which the processor can fetch many lines from memory at once.
+		if s.line.planted = true; s.line.active() {
+			s.line.best = s.line
+		}
+	}
 	var last *line
 	for _, s := range f.seedlings {
 		l := s.line
-		for l.planted = true; last != nil && last.weight < l.weight; last = last.parent {
+		for ; last != nil && last.weight < l.weight; last = last.parent {
 			last.summarize()
 			l.left = last
 		}
