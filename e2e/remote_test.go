@@ -56,6 +56,12 @@ func TestATokenActsAsItsUserOverHTTPS(t *testing.T) {
 	}
 	c.Run("ballast", "credentials", "revoke", id)
 	expect(token, "cluster", "", http.StatusUnauthorized, "revoked")
+
+	link := linkFrom(t, c)
+	if link.client = caller; link.origin != "https://"+addresses[0] {
+		t.Fatalf("the web page is at %s", link.origin)
+	}
+	link.signIn().expect("v1/cluster", "", http.StatusOK, "caller")
 }
 
 func TestOneUsersFloodIsRefusedAndAnotherIsServed(t *testing.T) {

@@ -33,8 +33,7 @@ func (s *service) schedule(ctx context.Context, user string, request *pb.Schedul
 	var domains []string
 	s.replica.View(func(cluster *state.State) { domains = slices.Clone(cluster.Domains) })
 	plans := askDomains[*pb.Bookings](ctx, s.conn, domains, bus.Bookings, &pb.BookingsRequest{Position: uint64(position), Gaps: true})
-	p := &picture{user: user, now: state.At(time.Now()), span: state.Seconds(span), rowOf: map[string]*pictureRow{}, items: map[subject]*uint32{}}
-	p.response = &pb.ScheduleResponse{NowMs: int64(p.now), SpanS: span}
+	p := newPicture(user, state.At(time.Now()), span)
 	s.scan(true, func(cluster *state.State) {
 		nodes := byDomain(cluster)
 		p.response.Nodes = uint32(len(nodes))
@@ -62,6 +61,13 @@ type picture struct {
 	rows     []*pictureRow
 	rowOf    map[string]*pictureRow // by node
 	items    map[subject]*uint32
+}
+
+func newPicture(user string, now state.Time, spanS int64) *picture {
+	return &picture{
+		response: &pb.ScheduleResponse{NowMs: int64(now), SpanS: spanS},
+		user:     user, now: now, span: state.Seconds(spanS), rowOf: map[string]*pictureRow{}, items: map[subject]*uint32{},
+	}
 }
 
 type pictureRow struct {

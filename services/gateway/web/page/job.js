@@ -81,7 +81,8 @@ function waiting(step, estimate, error) {
     if (estimate.not_before_ms > Date.now()) return `It starts after ${when(estimate.not_before_ms)}; the queue is too long to see further.`;
     return estimate.not_before_ms ? 'The queue is too long, or too many are asking, for an estimate.' : 'Waiting alone will not start it.';
   };
-  return h('section.callout', h('h2', 'Why it waits'), h('p', sentence(step.why || 'it is about to start')),
+  return h('section.callout', h('h2', 'Why it waits'),
+    (step.why || 'it is about to start').split('; ').map(clause => h('p', clause.endsWith('start now') ? h('strong', sentence(clause)) : sentence(clause))),
     problem(error) || h('p', estimate ? outlook() : h('span.faint', 'Estimating its start…')),
     estimate?.advice?.map(({text}) => h('p', h('strong', `It would start now ${text}.`))),
     h('p', h('a', {href: link('schedule', {cpus: step.cpus, hours: Math.ceil(step.limitS / 36) / 100, class: step.request.class})}, 'See it against the schedule')));

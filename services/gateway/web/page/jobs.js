@@ -56,9 +56,9 @@ export default function jobs(view) {
     const counted = groups.map(([name, title, states]) => [name, title, h('span.count', count(sum(states, state => listing.data?.by_state[state])))]);
     return [
       h('h1.unseen', 'Jobs'),
-      h('div.toolbar',
+      h('div.toolbar.pinned',
         choices('State', counted, query.state ?? '', state => view.set({state, from: ''})),
-        searchBox(view, 'Search id, name, user, class, node'),
+        searchBox(view, 'Search id, name, user, node'),
         h('label.check', h('input', {type: 'checkbox', checked: Boolean(query.mine), onchange: event => view.set({mine: event.target.checked && '1', from: ''})}), 'Only mine'),
         h('span.push.faint', ticked.length > 0 && `${ticked.length} selected`),
         controls(view, ticked, ticked.map(step => step.ref), ticked.length === 1 ? `step ${ticked[0].id}` : plural(ticked.length, 'step'))),

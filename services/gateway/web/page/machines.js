@@ -57,7 +57,7 @@ export default function machines(view) {
     const present = states.filter(state => byState.has(state) || state === query.state);
     return [
       domains.length > 0 && h('section.card', {key: 'map'}, domains.map(group => domainMap(view, group, all.length)), legend(states.map(state => [state, state]))),
-      h('div.toolbar', {key: 'filters'},
+      h('div.toolbar.pinned', {key: 'filters'},
         choices('State', [['', 'All', h('span.count', count(inDomain.length))], ...present.map(state => [state, state, h('span.count', count(byState.get(state)?.length))])],
           query.state ?? '', state => view.set({state, from: ''})),
         searchBox(view, 'Search name, feature, reason'), h('span.push'), session.caller_is_admin && controls(rows.filter(selection.has))),

@@ -14,7 +14,7 @@ export const kinds = {
   BLOCK_KIND_RUNNING: {css: 'running', title: 'running', stack: 'bottom'},
 };
 
-const axisHeight = 24, domainHeight = 22, letterWidth = 6.6;
+const axisHeight = 24, domainHeight = 22, letterWidth = 7;
 
 export const stepLink = ({step: {job, step = 0}}) => link(`jobs/${job}`, {step, from: step - step % pageRows});
 
@@ -63,7 +63,7 @@ function label({block, x, y, width, height}, item) {
   const gap = block.kind === 'BLOCK_KIND_GAP', room = Math.floor((width - 8) / letterWidth);
   if (height < 13 || room < 4 || !item && !gap) return null;
   const text = gap ? `${plural(block.cpus, 'CPU')} free${item ? ` for ${length((item.end_ms - Date.now()) / 1000)}` : ''}`
-    : item.step ? `${item.step.job} ${item.name ?? ''}` : describe(item);
+    : item.step ? `${item.step.job} ${item.name ?? ''}` : describe(item).length > room ? kinds[item.kind].title : describe(item);
   return h('text', {x: x + 5, y: y + height / 2, class: block.kind === 'BLOCK_KIND_RUNNING' && 'inverse'}, text.length > room ? `${text.slice(0, room - 1)}…` : text);
 }
 

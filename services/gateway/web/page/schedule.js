@@ -30,8 +30,7 @@ export default function schedule(view) {
       h('section.card', {key: 'picture'},
         h('div.toolbar', choices('Time shown', spans, query.span ?? '', span => view.set({span})),
           query.nodes && h('button', {onclick: () => view.set({first: '', nodes: ''})}, `Show all ${count(data.nodes)} nodes`),
-          h('span.push'), legend([['running mine', 'yours'], ...Object.entries(kinds).filter(([kind]) => data.rows?.some(row => row.blocks?.some(block => block.kind === kind)))
-            .map(([, {css, title}]) => [css, title])])),
+          h('span.push'), legend(key(data.rows ?? []))),
         data.silent_domains && h('p.problem', `No scheduler answered for ${data.silent_domains.join(', ')}, so the reserved starts and gaps there are missing.`),
         picture(data, job.seconds, row => view.set({first: row.first_node ?? 0, nodes: row.nodes}))),
       h('div.columns',
@@ -50,12 +49,21 @@ export default function schedule(view) {
   })];
 }
 
+/** key names the kinds of block that are in the picture. */
+function key(rows) {
+  const blocks = rows.flatMap(row => row.blocks ?? []);
+  return Object.entries(kinds).reverse().flatMap(([kind, {css, title}]) => [
+    blocks.some(block => block.kind === kind && block.mine) && [`${css} mine`, `${title}, yours`],
+    blocks.some(block => block.kind === kind && !block.mine) && [css, title],
+  ]).filter(Boolean);
+}
+
 function verdict({cpus, seconds}, windows, upcoming) {
   const lasts = window => +window.length_s || Infinity;
   const longest = Math.max(0, ...windows.filter(window => window.tasks >= cpus).map(lasts));
   const widest = Math.max(0, ...windows.filter(window => lasts(window) >= seconds).map(window => window.tasks));
   const next = upcoming.find(item => Math.abs(item.start_ms - Date.now() - 1000 * longest) < 120e3);
-  const room = longest === Infinity ? 'for any length of time' : `for up to ${length(longest)}${next ? `, until ${describe(next)} has the nodes at ${moment(next.start_ms)}` : ''}`;
+  const room = longest === Infinity ? 'for any length of time' : `for up to ${length(longest)}${next ? `: ${describe(next)} has the nodes from ${moment(next.start_ms)}` : ''}`;
   const fits = longest >= seconds;
   return h('div.verdict', {class: fits ? 'good' : 'bad'}, h('strong', fits ? 'Yes. ' : 'No. '),
     longest ? `There is room for ${plural(cpus, 'CPU')} ${fits ? '' : 'only '}${room}.` : `There is no room for ${plural(cpus, 'CPU')} now.`,
