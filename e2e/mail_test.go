@@ -33,7 +33,7 @@ func delivered(t *testing.T, c *clustertest.Cluster, server *mailtest.Server, co
 	return mails
 }
 
-func mailAbout(t *testing.T, mails []mailtest.Mail, subject string, lines ...string) mailtest.Mail {
+func mailAbout(t *testing.T, mails []mailtest.Mail, subject string, lines ...string) {
 	t.Helper()
 	at := slices.IndexFunc(mails, func(mail mailtest.Mail) bool { return strings.Contains(mail.Subject, subject) })
 	if at < 0 {
@@ -45,7 +45,6 @@ func mailAbout(t *testing.T, mails []mailtest.Mail, subject string, lines ...str
 			t.Errorf("the mail lacks %q", line)
 		}
 	}
-	return mails[at]
 }
 
 func TestEachJobIsMailedOnceThroughAnOutageAndRestarts(t *testing.T) {

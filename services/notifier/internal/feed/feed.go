@@ -60,9 +60,18 @@ type Feed struct {
 
 	// reading lets one batch be fetched at a time, so that readers far behind take one processor at most.
 	reading sync.Mutex
-	mutex   sync.Mutex
 	recent  [recentBatches]*batch
-	grown   chan struct{}
+	absent  absence
+
+	mutex sync.Mutex
+	grown chan struct{}
+}
+
+// absence is a look that found the feed's end. It answers the other readers who woke to the same news.
+type absence struct {
+	sequence uint64
+	grown    <-chan struct{}
+	at       time.Time
 }
 
 type batch struct {
@@ -151,10 +160,15 @@ func (f *Feed) from(ctx context.Context, sequence uint64) (*batch, error) {
 	if known := f.recent[sequence%recentBatches]; known != nil && known.sequence == sequence {
 		return known, nil
 	}
+	look := absence{sequence, f.Grown(), time.Now()}
+	if f.absent.sequence == sequence && f.absent.grown == look.grown && look.at.Sub(f.absent.at) < gatherFor {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, bus.LookTimeout)
 	defer cancel()
 	stored, err := f.stream.GetMsg(ctx, sequence, jetstream.WithGetMsgSubject(storedSubject))
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		f.absent = look
 		return nil, nil
 	}
 	if err != nil {
