@@ -9,7 +9,6 @@ import (
 
 	"github.com/ballast-sched/ballast/pkg/clustertest"
 	"github.com/ballast-sched/ballast/pkg/mailtest"
-	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
 func mailingCluster(t *testing.T) (*clustertest.Cluster, *mailtest.Server) {
@@ -87,15 +86,7 @@ func TestMailSaysWhatHappenedToThoseWhoAsked(t *testing.T) {
 	submitScript(t, c, "#@ notification = error", "true")
 	submitScript(t, c, "#@ job_name = model\n#@ notification = always\n#@ notify_user = ann, bob\n#@ wall_clock_limit = 0:10:00\n"+
 		"#@ resources = ConsumableCpus(2) ConsumableMemory(100mb)", "exit 3")
-	if _, err := c.Client.Submit(t.Context(), &pb.JobSpec{
-		Name: "sweep", SubmitDir: c.Work, Array: &pb.Array{Ranges: []*pb.IndexRange{{First: 1, Last: 12}}},
-		Steps: []*pb.StepSpec{{
-			Launch: &pb.Launch{Executable: "/bin/sh", Arguments: []string{"-c", "exit $((%a %% 5 == 0))"}},
-			Mail:   &pb.Mail{OnStart: true, OnSuccess: true, OnFailure: true, To: []string{"cy@example.org"}},
-		}},
-	}); err != nil {
-		t.Fatal(err)
-	}
+	c.Run("sbatch", "--array=1-12", "--job-name=sweep", "--mail-type=BEGIN,END,FAIL", "--mail-user=cy@example.org", "--wrap", "exit $((SLURM_ARRAY_TASK_ID % 5 == 0))")
 	c.Try("ballast", "wait", "--all")
 
 	mails := delivered(t, c, server, 6)

@@ -8,11 +8,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/telemetry"
 	"github.com/ballast-sched/ballast/services/notifier/internal/facts"
 )
 
@@ -210,6 +214,25 @@ func TestAFeedFromALaterVersionOrDamagedIsRefused(t *testing.T) {
 		if err := Run(t.Context(), r.conn, r.config, func() {}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestAMailAndItsEventsCarryTheJobsTrace(t *testing.T) {
+	const traceID = "4bf92f3577b34da6a3ce929d0e0e4736"
+	spans := tracetest.NewSpanRecorder()
+	telemetry.SetTracers(map[telemetry.Service]trace.Tracer{telemetry.Notifier: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("test")})
+	r := newRig(t)
+	server := r.withMail()
+	r.start()
+	submit := facts.Submit(1, 0, onEnd)
+	submit.GetJobSubmitted().Job.Spec.Traceparent = "00-" + traceID + "-00f067aa0ba902b7-01"
+	r.record(submit, facts.End(1, 0, pb.Outcome_OUTCOME_CANCELLED))
+	r.wantMails(server, 1)
+	if ended := spans.Ended(); len(ended) != 1 || ended[0].Name() != "mail" || ended[0].Parent().TraceID().String() != traceID {
+		t.Errorf("spans: %v", ended)
+	}
+	if event := r.events()[0]; !strings.Contains(event.GetTraceparent(), traceID) {
+		t.Errorf("the first event: %v", event)
 	}
 }
 
