@@ -173,3 +173,33 @@ func TestThePageShowsWhySixHoursStartNowAndEighteenDoNot(t *testing.T) {
 	tab.Go("jobs/1")
 	tab.Await("a[href='https://traces.example/0af7651916cd43dd8448eb211c80319c']", "")
 }
+
+func TestThePagePagesThroughStepsAndFindsPastJobs(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t)
+	c.Env = append(c.Env, "BALLAST_KEEP_ENDED=1ms")
+	c.Up()
+	tab := signedInTab(t, c)
+	c.Run("ballast", "submit", "--wait", "--name", "daily", "--error", "errors", "--", "sh", "-c", "echo fine; echo trouble >&2")
+	c.Eventually("the job is forgotten", func() bool { return len(c.Steps()) == 0 })
+	tab.Type("[type=search]", "1")
+	tab.Click("Look job 1 up in the history")
+	tab.Await("pre", "fine")
+	tab.Click("Standard error")
+	tab.Await("pre", "trouble")
+
+	c.Run("ballast", "submit", "--hold", "--name", "daily", c.Write("many.cmd", strings.Repeat("# @ queue\n", 230)+"true\n"))
+	tab.Go("jobs")
+	tab.Click("Job")
+	tab.Await("tbody tr:first-child", "2.0")
+	tab.Click("Next")
+	tab.Await(".pager", "101–200 of 230")
+	tab.Click("2.150")
+	tab.Await("h2", "Step 2.150")
+	tab.Await(".advice", "1 run of this name")
+	tab.Click("Cancel…")
+	tab.Resize(420, 800)
+	tab.Keep("narrow")
+	tab.Click("Yes, cancel")
+	tab.Await("#toast", "Cancelled 230 steps")
+}

@@ -19,6 +19,8 @@ const (
 	scheduleRows = 48
 	// A row with more than crowdedRow blocks has its times rounded to one of timeColumns, and equal blocks merged.
 	crowdedRow, timeColumns = 96, 96
+	// namedBookings of each domain are listed as items even where their blocks are merged.
+	namedBookings = 20
 )
 
 func (s *service) schedule(ctx context.Context, user string, request *pb.ScheduleRequest) (*pb.ScheduleResponse, error) {
@@ -137,18 +139,21 @@ func (p *picture) addPlan(cluster *state.State, plan *pb.Bookings) {
 		}
 		p.add(gap.GetNode(), subject{kind: pb.BlockKind_BLOCK_KIND_GAP, end: state.Time(gap.GetUntilMs())}, cpus)
 	}
-	for _, booking := range plan.GetBookings() {
+	for place, booking := range plan.GetBookings() {
 		step, start := cluster.Step(state.StepIDOf(booking.GetStep())), state.Time(booking.GetStartMs())
 		if step == nil || step.Phase != state.Waiting {
 			continue // the state is newer than the plan
 		}
-		request := step.Shape.Request
+		booked, request := subject{kind: pb.BlockKind_BLOCK_KIND_BOOKED, step: step, start: start, end: start.Add(step.WallLimit())}, step.Shape.Request
+		if place < namedBookings && start != 0 && start < p.now.Add(p.span) {
+			p.item(booked)
+		}
 		for i, name := range booking.GetNodes() {
 			cpus := booking.GetTasks()[i] * request.GetCpusPerTask()
 			if node := cluster.Node(name); node != nil && request.GetSharing() == pb.Sharing_SHARING_EXCLUSIVE {
 				cpus = node.Spec.GetCpus()
 			}
-			p.add(name, subject{kind: pb.BlockKind_BLOCK_KIND_BOOKED, step: step, start: start, end: start.Add(step.WallLimit())}, cpus)
+			p.add(name, booked, cpus)
 		}
 	}
 }
@@ -184,7 +189,7 @@ func (p *picture) merged(blocks map[block]uint32, rowCPUs uint32) map[block]uint
 	column := (span + timeColumns - 1) / timeColumns
 	merged := map[block]uint32{}
 	for b, cpus := range blocks {
-		if cpus < rowCPUs/thin {
+		if closure := b.step == nil && b.start != 0; cpus < rowCPUs/thin && !closure {
 			// Both ends round alike, so that what follows a block never overlaps it.
 			b.fromS, b.untilS = min((b.fromS+column-1)/column*column, span), min((b.untilS+column-1)/column*column, span)
 			b.subject = subject{kind: b.kind}

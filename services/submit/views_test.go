@@ -76,3 +76,30 @@ func TestAScheduleKeepsEveryCPUWhenItMergesRows(t *testing.T) {
 		t.Errorf("%d rows show %d CPUs, %d of them the caller's", len(p.rows), all, mine)
 	}
 }
+
+func BenchmarkViews(b *testing.B) {
+	story := statetest.New(b, "")
+	for n := range 100_000 {
+		name := fmt.Sprintf("node%05d", n%10_000)
+		if n < 10_000 {
+			story.Node(name, 32)
+		}
+		if step := story.Submit(fmt.Sprint("user", n%500), &pb.Request{WallLimitS: int64(1 + n*7919%100_000)}); n < 80_000 {
+			story.Start(step, name, 4)
+		}
+	}
+	b.Run("browse", func(b *testing.B) {
+		for b.Loop() {
+			stretch(story.State, "", &pb.BrowseRequest{Descending: true}, nil, &pb.BrowseResponse{})
+		}
+	})
+	b.Run("schedule", func(b *testing.B) {
+		for b.Loop() {
+			p := newPicture("", story.Now, usualSpanS)
+			p.addNodes(story.State, 0, byDomain(story.State))
+			for _, row := range p.rows {
+				p.finish(row)
+			}
+		}
+	})
+}

@@ -18,7 +18,7 @@ export function length(seconds) {
   const s = Math.max(Math.floor(seconds), 0);
   const parts = s >= 172800 ? [[s / 86400, 'd'], [s / 3600 % 24, 'h']]
     : s >= 3600 ? [[s / 3600, 'h'], [s / 60 % 60, 'm']] : [[s / 60, 'm'], [s % 60, 's']];
-  return parts.filter(([n]) => n >= 1).map(([n, unit]) => Math.floor(n) + unit).join(' ') || '0s';
+  return parts.filter(([n]) => n >= 1).map(([n, unit]) => Math.floor(n) + unit).join(' ') || '<1s';
 }
 
 export function memory(mb = 0) {

@@ -4,6 +4,7 @@ import {count, exactMoment, length, memory, moment, percent, plural, sentence, s
 import output from './output.js';
 import {controls, mayControl, nodesOf, ranFor, stepsOf} from './steps.js';
 import {badge, card, empty, facts, link, meter, pageRows, pager, problem, table} from './ui.js';
+import {forecastRest} from './view.js';
 
 const dayMs = 86400e3;
 
@@ -33,7 +34,7 @@ export default function job(view, id) {
   };
   const answered = feed => feed.data?.id === chosen().id ? feed.data.answer : undefined;
   const estimate = view.feed(about(async step => (await call('estimates', {selection: {jobs: [step.ref]}, advice: true})).estimates?.[0], step => step.waits),
-    10000, () => [chosen()?.id, chosen()?.state, chosen()?.request]);
+    5000, () => [chosen()?.id, chosen()?.state, chosen()?.request], forecastRest);
   const earlier = view.feed(about(earlierRuns, step => step.waits && step.job.name), 0, () => chosen()?.id);
   const showOutput = output(view, chosen);
 
@@ -83,7 +84,7 @@ function waiting(step, estimate, error) {
   };
   return h('section.callout', h('h2', 'Why it waits'),
     (step.why || 'it is about to start').split('; ').map(clause => h('p', clause.endsWith('start now') ? h('strong', sentence(clause)) : sentence(clause))),
-    problem(error) || h('p', estimate ? outlook() : h('span.faint', 'Estimating its start…')),
+    problem(error) || h('p', estimate ? outlook() : h('span.loading', 'Estimating its start…')),
     estimate?.advice?.map(({text}) => h('p', h('strong', `It would start now ${text}.`))),
     h('p', h('a', {href: link('schedule', {cpus: step.cpus, hours: Math.ceil(step.limitS / 36) / 100, class: step.request.class})}, 'See it against the schedule')));
 }

@@ -3,6 +3,7 @@ import {h} from './dom.js';
 import {count, length, moment, plural} from './format.js';
 import {describe, kinds, picture, stepLink} from './picture.js';
 import {card, choices, empty, legend, table} from './ui.js';
+import {forecastRest} from './view.js';
 
 const spans = [['3', '3 hours'], ['12', '12 hours'], ['', 'Day'], ['72', '3 days'], ['168', 'Week']];
 const listed = 12;
@@ -13,7 +14,7 @@ export default function schedule(view) {
     3000, () => [query.span, query.first, query.nodes]);
   // Windows cost a forecast, so they are asked for once there is a picture.
   const room = view.feed(async () => plan.data?.nodes ? (await call('windows', {request: {class: query.class?.trim()}})).windows ?? [] : undefined,
-    10000, () => [query.class, Boolean(plan.data?.nodes)]);
+    5000, () => [query.class, Boolean(plan.data?.nodes)], forecastRest);
   const number = (name, usual, props) => h('input', {type: 'number', name, value: query[name] ?? String(usual), oninput: event => view.set({[name]: event.target.value}), ...props});
 
   return () => [h('h1.unseen', 'Schedule'), view.when(plan, data => {
@@ -34,12 +35,12 @@ export default function schedule(view) {
         data.silent_domains && h('p.problem', `No scheduler answered for ${data.silent_domains.join(', ')}, so the reserved starts and gaps there are missing.`),
         picture(data, job.seconds, row => view.set({first: row.first_node ?? 0, nodes: row.nodes}))),
       h('div.columns',
-        card('Room now', view.when(room, windows => windows.length ? table([
+        room.data && card('Room now', room.data.length ? table([
           {title: 'Domain', cell: window => window.domain},
           {title: 'CPUs', class: 'number', cell: window => count(window.tasks)},
           {title: 'Nodes', class: 'number', cell: window => count(window.nodes)},
           {title: 'For up to', class: 'rest', cell: window => window.length_s ? length(window.length_s) : 'any time'},
-        ], windows.slice(0, listed)) : h('p.faint', 'Nothing could start now.'))),
+        ], room.data.slice(0, listed)) : h('p.faint', 'Nothing could start now.')),
         card('Coming up', upcoming.length ? table([
           {title: 'From', cell: item => moment(Math.max(item.start_ms, data.now_ms))},
           {title: 'Until', cell: item => item.end_ms && moment(item.end_ms)},

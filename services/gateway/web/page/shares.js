@@ -4,11 +4,11 @@ import {count, day, percent, sum, word} from './format.js';
 import {badge, box, card, choices, hover, legend, meter, pictureWidth, table} from './ui.js';
 
 const hourMs = 3600e3, everyMs = 30000;
-// A longer table shows only this many rows until more are asked for.
-const shortTable = 40;
+// A longer table shows only this many rows, and the user's own, until more are asked for.
+const shortTable = 25;
 const namedSeries = 6;
 
-const hours = ms => ms > 0 && ms < 10 * hourMs ? (ms / hourMs).toFixed(2) : count((ms ?? 0) / hourMs);
+const hours = ms => ms > 0 && ms < 10 * hourMs ? String(+(ms / hourMs).toPrecision(2)) : count((ms ?? 0) / hourMs);
 const dayNumber = date => date.getFullYear() * 10000 + (date.getMonth() + 1) * 100 + date.getDate();
 
 function lastDays(length) {
@@ -20,22 +20,33 @@ export default function shares(view) {
   const {query, session} = view;
   const usage = view.feed(async () => {
     const days = lastDays(Math.min(+query.days || 30, 366)), key = query.by === 'account' ? 'account' : 'user';
-    const request = {first_day: dayNumber(days[0]), by: ['USAGE_KEY_DAY', `USAGE_KEY_${key.toUpperCase()}`], users: query.mine ? [session.caller] : []};
-    return {days, key, ...await callAll('usage', request, 'rows')};
+    const byKey = `USAGE_KEY_${key.toUpperCase()}`;
+    const report = request => callAll('usage', {first_day: dayNumber(days[0]), users: query.mine ? [session.caller] : [], ...request}, 'rows');
+    // Every user on every day would be megabytes, so only the heaviest are followed day by day.
+    const [totals, daily] = await Promise.all([report({by: [byKey]}), report({by: ['USAGE_KEY_DAY']})]);
+    const heaviest = totals.rows.filter(row => row.cpu_ms).sort((a, b) => b.cpu_ms - a.cpu_ms).map(row => row[key] ?? '');
+    const named = heaviest.slice(0, namedSeries);
+    const {rows = []} = named.length ? await report({by: ['USAGE_KEY_DAY', byKey], [`${key}s`]: named}) : {};
+    const series = named.map((name, i) => ({css: `series${i}`, title: name || 'no account', rows: rows.filter(row => (row[key] ?? '') === name)}));
+    if (heaviest.length > named.length) {
+      series.push({css: 'others', title: 'others', rows: [...daily.rows, ...series.flatMap(one => one.rows).map(row => ({when: row.when, cpu_ms: -(row.cpu_ms ?? 0)}))]});
+    }
+    return {days, series, capacity: daily.capacity};
   }, everyMs);
   const tree = view.feed(() => callAll('shares', {}, 'rows'), everyMs, () => null);
   const accounts = view.feed(() => callAll('accounts', {}, 'accounts'), everyMs, () => null);
   const opened = new Map(), lengths = new Map();
 
   const growing = (name, columns, rows, rowProps) => {
-    const most = lengths.get(name) ?? shortTable;
-    return [table(columns, rows.slice(0, most), rowProps), rows.length > most && h('div.pager', `${count(most)} of ${count(rows.length)}`,
+    const most = lengths.get(name) ?? shortTable, shown = rows.filter((row, i) => i < most || row.mine);
+    return [table(columns, shown, rowProps), rows.length > shown.length && h('div.pager', `${count(shown.length)} of ${count(rows.length)}`,
       h('button', {onclick: () => { lengths.set(name, 4 * most); view.draw(); }}, 'Show more'))];
   };
 
   function fairTree({rows}) {
     if (rows.length < 2) return h('p.faint', 'Users appear here once they have an account or a job.');
-    const own = ownBranches(rows, session.caller), isOpen = row => opened.get(row.account) ?? (rows.length <= shortTable || own.has(row));
+    markOwn(rows, session.caller);
+    const isOpen = row => opened.get(row.account) ?? (rows.length <= shortTable || Boolean(row.mine));
     let hiddenBelow = Infinity;
     const visible = rows.slice(1).filter(row => {
       if (row.depth > hiddenBelow) return false;
@@ -75,34 +86,27 @@ export default function shares(view) {
       choices('Split', [['', 'By user'], ['account', 'By account']], query.by ?? '', by => view.set({by})),
       choices('Time shown', [['7', 'Week'], ['', '30 days'], ['90', '90 days']], query.days ?? '', days => view.set({days}))),
     view.when(usage, chart)),
-    h('div.columns',
+    h('div.columns.uneven',
       card('Fair tree', view.when(tree, data => [data.rows.length > 1 &&
         h('p.faint', 'Due and used are parts of the level above, and old usage fades. A higher fairshare goes first.'), fairTree(data)])),
       card('Project balances', view.when(accounts, balances))),
   ];
 }
 
-/** ownBranches are the accounts above a user's rows. */
-function ownBranches(rows, user) {
-  const own = new Set(), path = [];
+/** markOwn marks a user's rows and the accounts above them. */
+function markOwn(rows, user) {
+  const path = [];
   for (const row of rows) {
     path.splice(row.depth ?? 0, Infinity, row);
-    if (row.user === user) path.forEach(above => own.add(above));
+    if (row.user === user) for (const above of path) above.mine = true;
   }
-  return own;
 }
 
-function chart({days, key, rows, capacity = []}) {
-  const totals = [...Map.groupBy(rows, row => row[key])].map(([name, list]) => ({name, ms: sum(list, row => row.cpu_ms)})).filter(total => total.ms > 0).sort((a, b) => b.ms - a.ms);
-  if (!totals.length) return h('p.faint', 'Nothing has run in this time.');
-  const series = totals.slice(0, namedSeries).map(({name, ms}, i) => ({css: `series${i}`, title: name ?? 'no account', ms, has: row => row[key] === name}));
-  const named = [...series];
-  if (totals.length > namedSeries) {
-    series.push({css: 'others', title: 'others', ms: sum(totals.slice(namedSeries), total => total.ms), has: row => !named.some(one => one.has(row))});
-  }
+function chart({days, series, capacity = []}) {
   // The site's day may be ahead of the browser's.
-  const byDay = Map.groupBy(rows, row => Math.min(row.when, dayNumber(days.at(-1))));
-  const bars = days.map(date => series.map(one => sum(byDay.get(dayNumber(date))?.filter(one.has), row => row.cpu_ms)));
+  const last = dayNumber(days.at(-1)), byDay = series.map(one => Map.groupBy(one.rows, row => Math.min(row.when, last)));
+  const bars = days.map(date => byDay.map(rows => Math.max(sum(rows.get(dayNumber(date)), row => row.cpu_ms), 0)));
+  if (!sum(bars.flat())) return h('p.faint', 'Nothing has run in this time.');
   const peak = Math.max(...bars.map(bar => sum(bar))) / hourMs, unit = 10 ** Math.floor(Math.log10(peak / 4));
   const step = unit * [1, 2, 5, 10].find(times => 4 * times * unit >= peak), lines = Math.ceil(peak / step);
   const width = pictureWidth(), height = 220, left = 64, floor = height - 22, pitch = (width - left) / days.length, scale = (floor - 10) / (lines * step * hourMs);
@@ -121,6 +125,6 @@ function chart({days, key, rows, capacity = []}) {
       series.map((one, s) => h('path', {
         class: one.css, d: bars.map((bar, i) => box(left + (i + 0.1) * pitch, floor - sum(bar.slice(0, s + 1)) * scale, 0.8 * pitch, bar[s] * scale)).join(''),
       }))),
-    legend(series.map(one => [one.css, [one.title, h('span.faint', hours(one.ms))]])),
+    legend(series.map((one, s) => [one.css, [one.title, h('span.faint', hours(sum(bars, bar => bar[s])))]])),
   ];
 }

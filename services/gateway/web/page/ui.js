@@ -87,6 +87,6 @@ export function hover(find) {
 
 /** pictureWidth is the room inside a card that spans the page. */
 export const pictureWidth = () => Math.max(document.getElementById('main').clientWidth - 82, 280);
-export const box = (x, y, width, height) => `M${x.toFixed(1)} ${y.toFixed(1)}h${width.toFixed(1)}v${height.toFixed(1)}h${-width.toFixed(1)}z`;
+export const box = (x, y, width, height) => `M${x.toFixed(1)} ${y.toFixed(2)}H${(x + width).toFixed(1)}V${(y + height).toFixed(2)}H${x.toFixed(1)}z`;
 export const legend = items => h('ul.legend', items.map(([kind, text]) => h('li', h('svg', {viewBox: '0 0 12 12', 'aria-hidden': 'true'},
   h('rect', {class: kind, width: 12, height: 12, rx: 2})), text)));

@@ -3,7 +3,9 @@ import {h, patch} from './dom.js';
 import {link, problem, toast} from './ui.js';
 
 // A feed rests this many times as long as its answer took, so that a busy cluster is asked less.
-const restFactor = 5;
+// Forecasts are made one at a time for everyone, so those who ask for them rest longer.
+const usualRest = 5;
+export const forecastRest = 25;
 
 /** View is one address's state: its query, and the feeds that keep its data fresh while it is seen. */
 export class View {
@@ -16,7 +18,7 @@ export class View {
   }
 
   /** feed calls load now, whenever `inputs` gives something new, and every so often. Its result has the data or the error. */
-  feed(load, everyMs, inputs = () => this.query) {
+  feed(load, everyMs, inputs = () => this.query, rest = usualRest) {
     const feed = {turn: 0, inputs: () => JSON.stringify(inputs())};
     feed.load = async () => {
       clearTimeout(feed.timer);
@@ -27,7 +29,7 @@ export class View {
       if (turn !== feed.turn || this.#closed) return;
       if (result.error instanceof SignedOut) return this.signedOut(result.error);
       Object.assign(feed, result);
-      if (everyMs) feed.timer = setTimeout(feed.load, Math.max(everyMs, restFactor * (performance.now() - began)));
+      if (everyMs) feed.timer = setTimeout(feed.load, Math.max(everyMs, result.error ? 0 : rest * (performance.now() - began)));
       this.draw();
       this.#loadChanged();
     };
