@@ -53,7 +53,9 @@ func TestSnakemake(t *testing.T) {
 	c.Eventually("the job is submitted", func() bool { return len(c.Steps(4)) > 0 })
 	c.Await(4, pb.StepState_STEP_STATE_RUNNING)
 	// Snakemake cancels only the jobs that it is not asking about at that moment, so it is interrupted once it has looked.
-	c.Eventually("Snakemake runs in the job", func() bool { return strings.Contains(c.Read(".snakemake/slurm_logs/rule_endless/4.log"), "rule endless") })
+	c.Eventually("Snakemake runs in the job", func() bool {
+		return strings.Contains(c.Read(".snakemake/slurm_logs/rule_endless/4.log"), "rule endless")
+	})
 	if err := endless.Process.Signal(syscall.SIGINT); err != nil {
 		t.Fatal(err)
 	}

@@ -32,15 +32,25 @@ func latency(ctx context.Context, b *bench) error {
 			}
 		},
 		run: func(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
-			submit, err := c.Prepare("job", "date +%s%N >stamp", 1)
-			err = errors.Join(err, warm(ctx, c))
-			waits := make([]float64, max(*latencyJobs, 1))
-			for i := 0; i < len(waits) && err == nil; i++ {
-				waits[i], err = millisecondsToStart(ctx, c, submit)
+			if err := warm(ctx, c); err != nil {
+				return nil, err
 			}
-			return []float64{median(waits)}, err
+			wait, err := medianStart(ctx, c, c.Drain)
+			return []float64{wait}, err
 		},
 	})
+}
+
+// medianStart times jobs one by one, and calls settle after each.
+func medianStart(ctx context.Context, c *cluster.Cluster, settle func(context.Context) error) (float64, error) {
+	submit, err := c.Prepare("job", "date +%s%N >stamp", 1)
+	waits := make([]float64, max(*latencyJobs, 1))
+	for i := 0; i < len(waits) && err == nil; i++ {
+		if waits[i], err = millisecondsToStart(ctx, c, submit); err == nil {
+			err = settle(ctx)
+		}
+	}
+	return median(waits), err
 }
 
 func millisecondsToStart(ctx context.Context, c *cluster.Cluster, submit func(context.Context) error) (float64, error) {
@@ -56,7 +66,7 @@ func millisecondsToStart(ctx context.Context, c *cluster.Cluster, submit func(co
 	if err := submit(ctx); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(awaitSize(ctx, stamp, 1), c.Drain(ctx)); err != nil {
+	if err := awaitSize(ctx, stamp, 1); err != nil {
 		return 0, err
 	}
 	text, err := os.ReadFile(stamp)

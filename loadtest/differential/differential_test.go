@@ -41,7 +41,7 @@ var files = map[string]string{
 	"env.sh": "#!/bin/sh\nenv | grep -E '^(ENVIRONMENT|SLURMD_NODENAME|SLURM_(" +
 		"JOB_?ID|JOB_(NAME|USER|UID|GID|ACCOUNT|PARTITION|NODELIST|NUM_NODES|CPUS_PER_NODE)|NODELIST|NNODES|TASKS_PER_NODE|" +
 		"CPUS_ON_NODE|NODEID|PROCID|LOCALID|SUBMIT_DIR|SUBMIT_HOST'\"$1\"'))=' | sort\n",
-	"directives.sh": "#!/bin/sh\n# a comment\n\n#SBATCH -J 'from file' # it's named\n#SBATCH --time=1-2:3 -c 2\n##SBATCH -c 3\n#SBATCH --acc=proj\ntrue\n#SBATCH -c 4\n",
+	"directives.sh": "#!/bin/sh\n# a comment\n\n#SBATCH -J 'from file' # it's named\n#SBATCH --time=1-2:3 -c 2\n##SBATCH -c 3\n#SBATCH --acco=proj\ntrue\n#SBATCH -c 4\n",
 	"crlf.sh":       "#!/bin/sh\r\necho ran\r\n",
 }
 

@@ -179,7 +179,7 @@ func (o *Options) setFiles() {
 }
 
 func (o *Options) file(given, extension string) string {
-	if host, local, found := strings.Cut(given, ":"); found && !strings.ContainsAny(host, "/$") && strings.HasPrefix(local, "/") {
+	if host, local, found := strings.Cut(given, ":"); found && !strings.ContainsAny(host, "/$") && strings.IndexAny(local, "/$~") == 0 {
 		given = local
 	}
 	path := o.path(given)
