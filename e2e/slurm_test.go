@@ -94,6 +94,6 @@ short*       up    1:00:00      2   idle node[00-01]
 	shellSays(t, c, `sbatch -Q -H -t 5 --wrap true; scontrol update jobid=1 part=gpu timelimit+=1-0 nice=400; squeue -h -o '%P %l %y'`, "gpu 1-00:05:00 400\n")
 	c.Refused("is none of", "scontrol", "update", "JobId=1", "Dependency=afterok:1")
 	shellSays(t, c, `sacctmgr -nP show qos format=name,priority,maxwall`, "high|5|02:00:00\n")
-	shellSays(t, c, `ballast account create physics >&2; ballast account add physics nobody >&2
+	shellSays(t, c, `ballast account set physics >&2; ballast account set-member physics nobody >&2
 		sacctmgr -n -s list user nobody format=account%9; sacctmgr -nP show assoc format=account,user,qos`, "  physics \nphysics||high\nphysics|nobody|high\n")
 }

@@ -45,8 +45,8 @@ func (j *Job) Directives(prefixes []string, apply func(line int, words []string)
 				return j.File.Errorf(number, "%v", err)
 			}
 		case firstCommand == 0:
-			if _, prefix := cutDirective(strings.ToUpper(trimmed), prefixes); prefix != "" {
-				j.Warnf(number, "this line is a comment: a directive has %s in capitals at the very start of its line", prefix)
+			if prefix := meantPrefix(trimmed, prefixes); prefix != "" {
+				j.Warnf(number, "this line is a comment; did you mean %s, in capitals at the very start of the line?", prefix)
 			}
 		}
 	}
@@ -61,6 +61,17 @@ func cutDirective(line string, prefixes []string) (options, prefix string) {
 		}
 	}
 	return "", ""
+}
+
+// meantPrefix returns the prefix that a comment has but for its case, its place or a slip of the keys.
+// Lines such as ##SBATCH, #xSBATCH and # SBATCH are switched off on purpose.
+func meantPrefix(comment string, prefixes []string) string {
+	word, options, _ := strings.Cut(comment, " ")
+	prefix := Nearest(word, prefixes)
+	if len(word) > len(prefix) || strings.HasPrefix(word, "##") || !strings.HasPrefix(strings.TrimSpace(options), "-") {
+		return ""
+	}
+	return prefix
 }
 
 func withoutComment(options string) string {

@@ -25,10 +25,10 @@ type resources struct {
 
 // group is some nodes that are alike: one part of nodes= or select=.
 type group struct {
-	nodes, tasks, cpus, gpus uint32
-	memoryMB                 uint64
-	host                     string
-	features                 []string
+	nodes, tasks, cpus, gpus, threads uint32
+	memoryMB                          uint64
+	host                              string
+	features                          []string
 }
 
 // setNodes reads groups such as 2:ppn=4:gpus=1:fat or node07:ppn=2, with + between them.
@@ -88,9 +88,9 @@ func (g *group) set(name, value string) (err error) {
 	case "host":
 		g.host = value
 	case "ompthreads":
-		err = errors.New("ompthreads is not supported: export OMP_NUM_THREADS in the script")
+		g.threads, err = jobfile.Count(value, 1)
 	default:
-		err = fmt.Errorf("%s is none of ppn, gpus, ncpus, mpiprocs, ngpus, mem and host: give other resources after a comma", jobfile.Quote(name))
+		err = fmt.Errorf("%s is none of ppn, gpus, ncpus, mpiprocs, ompthreads, ngpus, mem and host: give other resources after a comma", jobfile.Quote(name))
 	}
 	return err
 }
@@ -102,6 +102,9 @@ func (r *resources) apply(step *pb.StepSpec) error {
 		return err
 	}
 	step.Launch.Parallel = tasks > 1
+	if len(r.groups) > 0 && r.groups[0].threads > 0 {
+		step.Launch.Environment = append(step.Launch.Environment, fmt.Sprint("OMP_NUM_THREADS=", r.groups[0].threads))
+	}
 	// mem= is for the whole job.
 	switch whole := cmp.Or(r.memoryMB, r.virtualMB); {
 	case request.GetMemoryPerNodeMb() > 0:
@@ -129,7 +132,7 @@ func (r *resources) layout(request *pb.Request) (tasks uint64, err error) {
 	first, even, nodes := r.groups[0], true, uint64(0)
 	for i := range r.groups {
 		g := &r.groups[i]
-		if g.cpus != first.cpus || g.gpus != first.gpus || g.memoryMB != first.memoryMB || !slices.Equal(g.features, first.features) ||
+		if g.cpus != first.cpus || g.threads != first.threads || g.gpus != first.gpus || g.memoryMB != first.memoryMB || !slices.Equal(g.features, first.features) ||
 			(g.host == "") != (first.host == "") || (g.host != "" || g.cpus > 0) && g.tasks != first.tasks {
 			return 0, errors.New("groups of nodes joined by + may differ only in ppn, and named nodes not at all: ask for nodes that are alike")
 		}

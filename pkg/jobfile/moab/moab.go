@@ -200,7 +200,7 @@ func (o *Options) path(text string) string {
 	if rest, found := strings.CutPrefix(text, "~/"); found {
 		text = "$HOME/" + rest
 	}
-	text = strings.NewReplacer("%J", "%j", "%I", "%a", "%", "%%", "^array_index^", "%a", "$(JOBID)", "%j", "$(JOBNAME)", "%x").Replace(text)
+	text = strings.NewReplacer("%J", "%j", "%j", "%j", "%N", "%N", "%I", "%a", "%", "%%", "^array_index^", "%a", "$(JOBID)", "%j", "$(JOBNAME)", "%x").Replace(text)
 	return os.Expand(text, func(name string) string {
 		switch name {
 		case "PBS_JOBID", "MOAB_JOBID":

@@ -59,6 +59,7 @@ func TestRequests(t *testing.T) {
 
 func TestFiles(t *testing.T) {
 	check(t, (*pb.StepSpec).GetLaunch, map[string]string{
+		"-j oe -o %j.%N%d -l select=1:ompthreads=4": `output:"%j.%N%%d" environment:"OMP_NUM_THREADS=4"`,
 		"-q a":                                                `output:"job.sh.o%j" error:"job.sh.e%j"`,
 		"-N 5%/x -j oe -o logs/":                              `output:"logs/5%%_x.o%j"`,
 		"-j eo -e host:$SCRATCH/e.${PBS_JOBID}":               `output:"/s/e.%j"`,

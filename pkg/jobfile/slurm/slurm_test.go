@@ -186,7 +186,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestLinesThatDoNotCountAreWarnedOf(t *testing.T) {
-	job := mustParse(t, "#!/bin/sh\n#sbatch -p a\n  #SBATCH -p b\n##SBATCH -p c\n# SBATCH -p d\ntrue\n#SBATCH -p e\n")
+	job := mustParse(t, "#!/bin/sh\n#sbacth -p a\n  #SBATCH -p b\n##SBATCH -p c\n# SBATCH -p d\ntrue\n#SBATCH -p e\n")
 	var lines []int
 	for _, warning := range job.Warnings {
 		lines = append(lines, warning.Line)

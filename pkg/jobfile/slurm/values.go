@@ -250,7 +250,7 @@ func warning(text string) (*pb.Warning, error) {
 		flags, rest = "", text
 	}
 	if flags = strings.ToUpper(flags); strings.Trim(flags, "BR") != "" {
-		return nil, fmt.Errorf("%s may only start with B: or R:", jobfile.Quote(text))
+		return nil, fmt.Errorf("%s may have only B or R before its colon", jobfile.Quote(text))
 	}
 	name, lead, timed := strings.Cut(rest, "@")
 	if !timed {

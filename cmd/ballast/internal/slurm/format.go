@@ -118,7 +118,8 @@ func (l *layout[Row]) writeHeader(out *bufio.Writer) {
 
 func (l *layout[Row]) writeRow(out *bufio.Writer, r Row) {
 	l.write(out, func(c *column[Row]) string {
-		if c.title == "JOBID" { // part of an id would name another job
+		switch c.title {
+		case "JOBID", "TIME", "TIME_LIMIT", "TIME_LEFT": // part of one of these would be another
 			return c.value(r)
 		}
 		return cut(c.value(r), c.width)
