@@ -26,6 +26,7 @@ func main() {
 	root.AddCommand(upCommand(), busCommand(), starterCommand(), simulateCommand(), workloadCommand())
 	root.AddCommand(initCommand(), renewCommand(), joinCommand())
 	root.AddCommand(serviceCommands()...)
+	root.AddCommand(backupCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "ballastd:", err)
 		os.Exit(1)

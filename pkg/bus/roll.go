@@ -33,8 +33,9 @@ func (c *Conn) Attend(ctx context.Context, service, scope string, role pb.Servic
 	if err != nil {
 		return err
 	}
-	self := &pb.ServiceInstance{Service: service, Scope: scope, Role: role, Host: host, Pid: uint32(os.Getpid())}
-	return Listen(ctx, c, roll, "", func(caller Caller, _ *pb.ServicesRequest) { caller.Answer(self, nil) })
+	return Listen(ctx, c, roll, "", func(caller Caller, _ *pb.ServicesRequest) {
+		caller.Answer(&pb.ServiceInstance{Service: service, Scope: scope, Role: role, Host: host, Pid: uint32(os.Getpid()), ClockMs: time.Now().UnixMilli()}, nil)
+	})
 }
 
 // CallRoll returns all who attend.

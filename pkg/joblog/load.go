@@ -42,19 +42,25 @@ func (l *Log) loadOnce(ctx context.Context, options state.Options) (*state.State
 	if size == 0 {
 		return nil, 0, DataError{fmt.Errorf("the job log is damaged: positions %d to %d are missing", at+1, end)}
 	}
-	err = l.Read(ctx, at, func(position Position, batch *pb.Batch) error {
-		if err := apply(loaded, position, batch); err != nil {
+	err = l.ReadTo(ctx, at, end, func(position Position, batch *pb.Batch) error {
+		at = position
+		return apply(loaded, position, batch)
+	})
+	return loaded, at, err
+}
+
+// ReadTo is Read up to a later position, which the log must have reached.
+func (l *Log) ReadTo(ctx context.Context, after, end Position, handle func(Position, *pb.Batch) error) error {
+	err := l.Read(ctx, after, func(position Position, batch *pb.Batch) error {
+		if err := handle(position, batch); err != nil || position < end {
 			return err
 		}
-		if at = position; at == end {
-			return errCaughtUp
-		}
-		return nil
+		return errCaughtUp
 	})
 	if errors.Is(err, errCaughtUp) {
-		err = nil
+		return nil
 	}
-	return loaded, at, err
+	return err
 }
 
 func apply(to *state.State, position Position, batch *pb.Batch) error {

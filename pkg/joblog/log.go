@@ -40,7 +40,8 @@ type DataError struct{ error }
 
 func (e DataError) Unwrap() error { return e.error }
 
-func checkFormat(what string, format uint32) error {
+// CheckFormat refuses data of a later version.
+func CheckFormat(what string, format uint32) error {
 	if format > Format {
 		return DataError{fmt.Errorf("%s has format %d, and this build reads up to %d: run the newer Ballast that wrote it", what, format, Format)}
 	}
@@ -128,4 +129,21 @@ func (l *Log) observeLag(ctx context.Context, from Position) (handled *atomic.Ui
 		return err
 	})
 	return handled
+}
+
+// Copies says on how many servers the log is kept, and names those that are away or behind.
+func (l *Log) Copies(ctx context.Context) (copies int, behind []string, err error) {
+	stream, err := l.js.Stream(ctx, streamName)
+	if err != nil {
+		return 0, nil, err
+	}
+	info := stream.CachedInfo()
+	if info.Cluster != nil {
+		for _, replica := range info.Cluster.Replicas {
+			if replica.Offline || !replica.Current {
+				behind = append(behind, replica.Name)
+			}
+		}
+	}
+	return info.Config.Replicas, behind, nil
 }

@@ -137,7 +137,7 @@ func (r *reader) take(data []byte) error {
 	if err != nil {
 		return DataError{fmt.Errorf("the job log is damaged at position %d: %w", r.at, err)}
 	}
-	if err := checkFormat("the job log", batch.GetFormat()); err != nil {
+	if err := CheckFormat("the job log", batch.GetFormat()); err != nil {
 		return err
 	}
 	err = r.handle(r.at, batch)

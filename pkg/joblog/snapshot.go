@@ -112,7 +112,7 @@ func readSnapshot(in *bufio.Reader, options state.Options) (*state.State, Positi
 	if err := decoder.UnmarshalFrom(in, head); err != nil {
 		return nil, 0, err
 	}
-	if err := checkFormat("it", head.GetFormat()); err != nil {
+	if err := CheckFormat("it", head.GetFormat()); err != nil {
 		return nil, 0, err
 	}
 	var jobs []*pb.SnapshotJob

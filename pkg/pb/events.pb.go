@@ -234,6 +234,7 @@ type Event struct {
 	//	*Event_UserFavored
 	//	*Event_AccountChanged
 	//	*Event_CredentialChanged
+	//	*Event_EpochStarted
 	Fact          isEvent_Fact `protobuf_oneof:"fact"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -488,6 +489,15 @@ func (x *Event) GetCredentialChanged() *Credential {
 	return nil
 }
 
+func (x *Event) GetEpochStarted() *EpochStarted {
+	if x != nil {
+		if x, ok := x.Fact.(*Event_EpochStarted); ok {
+			return x.EpochStarted
+		}
+	}
+	return nil
+}
+
 type isEvent_Fact interface {
 	isEvent_Fact()
 }
@@ -581,6 +591,10 @@ type Event_CredentialChanged struct {
 	CredentialChanged *Credential `protobuf:"bytes,24,opt,name=credential_changed,json=credentialChanged,oneof"`
 }
 
+type Event_EpochStarted struct {
+	EpochStarted *EpochStarted `protobuf:"bytes,25,opt,name=epoch_started,json=epochStarted,oneof"`
+}
+
 func (*Event_DispatcherStarted) isEvent_Fact() {}
 
 func (*Event_JobSubmitted) isEvent_Fact() {}
@@ -624,6 +638,8 @@ func (*Event_UserFavored) isEvent_Fact() {}
 func (*Event_AccountChanged) isEvent_Fact() {}
 
 func (*Event_CredentialChanged) isEvent_Fact() {}
+
+func (*Event_EpochStarted) isEvent_Fact() {}
 
 // A dispatcher's first append, which shuts out the one before. No node takes work until it has registered again.
 type DispatcherStarted struct {
@@ -688,6 +704,59 @@ func (x *DispatcherStarted) GetOperator() string {
 	return ""
 }
 
+// The cluster was restored from a backup. These are beyond any number given out since that was taken.
+type EpochStarted struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	LastJob          uint64                 `protobuf:"varint,1,opt,name=last_job,json=lastJob" json:"last_job,omitempty"`
+	LastRegistration uint64                 `protobuf:"varint,2,opt,name=last_registration,json=lastRegistration" json:"last_registration,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *EpochStarted) Reset() {
+	*x = EpochStarted{}
+	mi := &file_ballast_v1_events_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EpochStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EpochStarted) ProtoMessage() {}
+
+func (x *EpochStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_ballast_v1_events_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EpochStarted.ProtoReflect.Descriptor instead.
+func (*EpochStarted) Descriptor() ([]byte, []int) {
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *EpochStarted) GetLastJob() uint64 {
+	if x != nil {
+		return x.LastJob
+	}
+	return 0
+}
+
+func (x *EpochStarted) GetLastRegistration() uint64 {
+	if x != nil {
+		return x.LastRegistration
+	}
+	return 0
+}
+
 type JobSubmitted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *JobRecord             `protobuf:"bytes,1,opt,name=job" json:"job,omitempty"`
@@ -699,7 +768,7 @@ type JobSubmitted struct {
 
 func (x *JobSubmitted) Reset() {
 	*x = JobSubmitted{}
-	mi := &file_ballast_v1_events_proto_msgTypes[3]
+	mi := &file_ballast_v1_events_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +780,7 @@ func (x *JobSubmitted) String() string {
 func (*JobSubmitted) ProtoMessage() {}
 
 func (x *JobSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[3]
+	mi := &file_ballast_v1_events_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +793,7 @@ func (x *JobSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSubmitted.ProtoReflect.Descriptor instead.
 func (*JobSubmitted) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{3}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *JobSubmitted) GetJob() *JobRecord {
@@ -756,7 +825,7 @@ type JobRecord struct {
 
 func (x *JobRecord) Reset() {
 	*x = JobRecord{}
-	mi := &file_ballast_v1_events_proto_msgTypes[4]
+	mi := &file_ballast_v1_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +837,7 @@ func (x *JobRecord) String() string {
 func (*JobRecord) ProtoMessage() {}
 
 func (x *JobRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[4]
+	mi := &file_ballast_v1_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +850,7 @@ func (x *JobRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRecord.ProtoReflect.Descriptor instead.
 func (*JobRecord) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{4}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobRecord) GetId() uint64 {
@@ -837,7 +906,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_ballast_v1_events_proto_msgTypes[5]
+	mi := &file_ballast_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +918,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[5]
+	mi := &file_ballast_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +931,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Blob) GetHash() []byte {
@@ -889,7 +958,7 @@ type JobForgotten struct {
 
 func (x *JobForgotten) Reset() {
 	*x = JobForgotten{}
-	mi := &file_ballast_v1_events_proto_msgTypes[6]
+	mi := &file_ballast_v1_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +970,7 @@ func (x *JobForgotten) String() string {
 func (*JobForgotten) ProtoMessage() {}
 
 func (x *JobForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[6]
+	mi := &file_ballast_v1_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +983,7 @@ func (x *JobForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobForgotten.ProtoReflect.Descriptor instead.
 func (*JobForgotten) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobForgotten) GetJob() uint64 {
@@ -941,7 +1010,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_ballast_v1_events_proto_msgTypes[7]
+	mi := &file_ballast_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -953,7 +1022,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[7]
+	mi := &file_ballast_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -966,7 +1035,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StepStarted) GetJob() uint64 {
@@ -1028,7 +1097,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_ballast_v1_events_proto_msgTypes[8]
+	mi := &file_ballast_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1109,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[8]
+	mi := &file_ballast_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1122,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Share) GetNode() string {
@@ -1110,7 +1179,7 @@ type StepStopping struct {
 
 func (x *StepStopping) Reset() {
 	*x = StepStopping{}
-	mi := &file_ballast_v1_events_proto_msgTypes[9]
+	mi := &file_ballast_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1191,7 @@ func (x *StepStopping) String() string {
 func (*StepStopping) ProtoMessage() {}
 
 func (x *StepStopping) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[9]
+	mi := &file_ballast_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1204,7 @@ func (x *StepStopping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStopping.ProtoReflect.Descriptor instead.
 func (*StepStopping) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StepStopping) GetJob() uint64 {
@@ -1176,7 +1245,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_ballast_v1_events_proto_msgTypes[10]
+	mi := &file_ballast_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1257,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[10]
+	mi := &file_ballast_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1270,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stop) GetOutcome() Outcome {
@@ -1249,7 +1318,7 @@ type StepRef struct {
 
 func (x *StepRef) Reset() {
 	*x = StepRef{}
-	mi := &file_ballast_v1_events_proto_msgTypes[11]
+	mi := &file_ballast_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1330,7 @@ func (x *StepRef) String() string {
 func (*StepRef) ProtoMessage() {}
 
 func (x *StepRef) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[11]
+	mi := &file_ballast_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1343,7 @@ func (x *StepRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRef.ProtoReflect.Descriptor instead.
 func (*StepRef) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StepRef) GetJob() uint64 {
@@ -1304,7 +1373,7 @@ type PartEnded struct {
 
 func (x *PartEnded) Reset() {
 	*x = PartEnded{}
-	mi := &file_ballast_v1_events_proto_msgTypes[12]
+	mi := &file_ballast_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1385,7 @@ func (x *PartEnded) String() string {
 func (*PartEnded) ProtoMessage() {}
 
 func (x *PartEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[12]
+	mi := &file_ballast_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1398,7 @@ func (x *PartEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartEnded.ProtoReflect.Descriptor instead.
 func (*PartEnded) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PartEnded) GetJob() uint64 {
@@ -1372,7 +1441,7 @@ type StepEnded struct {
 
 func (x *StepEnded) Reset() {
 	*x = StepEnded{}
-	mi := &file_ballast_v1_events_proto_msgTypes[13]
+	mi := &file_ballast_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1453,7 @@ func (x *StepEnded) String() string {
 func (*StepEnded) ProtoMessage() {}
 
 func (x *StepEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[13]
+	mi := &file_ballast_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1466,7 @@ func (x *StepEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnded.ProtoReflect.Descriptor instead.
 func (*StepEnded) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StepEnded) GetJob() uint64 {
@@ -1433,7 +1502,7 @@ type StepRequeued struct {
 
 func (x *StepRequeued) Reset() {
 	*x = StepRequeued{}
-	mi := &file_ballast_v1_events_proto_msgTypes[14]
+	mi := &file_ballast_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1514,7 @@ func (x *StepRequeued) String() string {
 func (*StepRequeued) ProtoMessage() {}
 
 func (x *StepRequeued) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[14]
+	mi := &file_ballast_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1527,7 @@ func (x *StepRequeued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRequeued.ProtoReflect.Descriptor instead.
 func (*StepRequeued) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StepRequeued) GetJob() uint64 {
@@ -1499,7 +1568,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_ballast_v1_events_proto_msgTypes[15]
+	mi := &file_ballast_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1580,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[15]
+	mi := &file_ballast_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1593,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Result) GetOutcome() Outcome {
@@ -1580,7 +1649,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ballast_v1_events_proto_msgTypes[16]
+	mi := &file_ballast_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1661,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[16]
+	mi := &file_ballast_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1674,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Usage) GetUserCpuUs() int64 {
@@ -1641,7 +1710,7 @@ type StepAdjusted struct {
 
 func (x *StepAdjusted) Reset() {
 	*x = StepAdjusted{}
-	mi := &file_ballast_v1_events_proto_msgTypes[17]
+	mi := &file_ballast_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1653,7 +1722,7 @@ func (x *StepAdjusted) String() string {
 func (*StepAdjusted) ProtoMessage() {}
 
 func (x *StepAdjusted) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[17]
+	mi := &file_ballast_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1666,7 +1735,7 @@ func (x *StepAdjusted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepAdjusted.ProtoReflect.Descriptor instead.
 func (*StepAdjusted) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StepAdjusted) GetJob() uint64 {
@@ -1705,7 +1774,7 @@ type Controls struct {
 
 func (x *Controls) Reset() {
 	*x = Controls{}
-	mi := &file_ballast_v1_events_proto_msgTypes[18]
+	mi := &file_ballast_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +1786,7 @@ func (x *Controls) String() string {
 func (*Controls) ProtoMessage() {}
 
 func (x *Controls) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[18]
+	mi := &file_ballast_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +1799,7 @@ func (x *Controls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Controls.ProtoReflect.Descriptor instead.
 func (*Controls) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Controls) GetUserHold() bool {
@@ -1780,7 +1849,7 @@ type StepEdited struct {
 
 func (x *StepEdited) Reset() {
 	*x = StepEdited{}
-	mi := &file_ballast_v1_events_proto_msgTypes[19]
+	mi := &file_ballast_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1861,7 @@ func (x *StepEdited) String() string {
 func (*StepEdited) ProtoMessage() {}
 
 func (x *StepEdited) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[19]
+	mi := &file_ballast_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +1874,7 @@ func (x *StepEdited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEdited.ProtoReflect.Descriptor instead.
 func (*StepEdited) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StepEdited) GetJob() uint64 {
@@ -1841,7 +1910,7 @@ type StepSuspended struct {
 
 func (x *StepSuspended) Reset() {
 	*x = StepSuspended{}
-	mi := &file_ballast_v1_events_proto_msgTypes[20]
+	mi := &file_ballast_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +1922,7 @@ func (x *StepSuspended) String() string {
 func (*StepSuspended) ProtoMessage() {}
 
 func (x *StepSuspended) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[20]
+	mi := &file_ballast_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +1935,7 @@ func (x *StepSuspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepSuspended.ProtoReflect.Descriptor instead.
 func (*StepSuspended) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StepSuspended) GetJob() uint64 {
@@ -1900,7 +1969,7 @@ type StepResumed struct {
 
 func (x *StepResumed) Reset() {
 	*x = StepResumed{}
-	mi := &file_ballast_v1_events_proto_msgTypes[21]
+	mi := &file_ballast_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1912,7 +1981,7 @@ func (x *StepResumed) String() string {
 func (*StepResumed) ProtoMessage() {}
 
 func (x *StepResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[21]
+	mi := &file_ballast_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1925,7 +1994,7 @@ func (x *StepResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepResumed.ProtoReflect.Descriptor instead.
 func (*StepResumed) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StepResumed) GetJob() uint64 {
@@ -1952,7 +2021,7 @@ type DependencyMet struct {
 
 func (x *DependencyMet) Reset() {
 	*x = DependencyMet{}
-	mi := &file_ballast_v1_events_proto_msgTypes[22]
+	mi := &file_ballast_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2033,7 @@ func (x *DependencyMet) String() string {
 func (*DependencyMet) ProtoMessage() {}
 
 func (x *DependencyMet) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[22]
+	mi := &file_ballast_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2046,7 @@ func (x *DependencyMet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DependencyMet.ProtoReflect.Descriptor instead.
 func (*DependencyMet) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DependencyMet) GetJob() uint64 {
@@ -2007,7 +2076,7 @@ type NodeRegistered struct {
 
 func (x *NodeRegistered) Reset() {
 	*x = NodeRegistered{}
-	mi := &file_ballast_v1_events_proto_msgTypes[23]
+	mi := &file_ballast_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2088,7 @@ func (x *NodeRegistered) String() string {
 func (*NodeRegistered) ProtoMessage() {}
 
 func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[23]
+	mi := &file_ballast_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2101,7 @@ func (x *NodeRegistered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRegistered.ProtoReflect.Descriptor instead.
 func (*NodeRegistered) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NodeRegistered) GetNode() *NodeSpec {
@@ -2078,7 +2147,7 @@ type NodeSpec struct {
 
 func (x *NodeSpec) Reset() {
 	*x = NodeSpec{}
-	mi := &file_ballast_v1_events_proto_msgTypes[24]
+	mi := &file_ballast_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2159,7 @@ func (x *NodeSpec) String() string {
 func (*NodeSpec) ProtoMessage() {}
 
 func (x *NodeSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[24]
+	mi := &file_ballast_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2103,7 +2172,7 @@ func (x *NodeSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSpec.ProtoReflect.Descriptor instead.
 func (*NodeSpec) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *NodeSpec) GetName() string {
@@ -2194,7 +2263,7 @@ type NodeLost struct {
 
 func (x *NodeLost) Reset() {
 	*x = NodeLost{}
-	mi := &file_ballast_v1_events_proto_msgTypes[25]
+	mi := &file_ballast_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2275,7 @@ func (x *NodeLost) String() string {
 func (*NodeLost) ProtoMessage() {}
 
 func (x *NodeLost) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[25]
+	mi := &file_ballast_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2288,7 @@ func (x *NodeLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLost.ProtoReflect.Descriptor instead.
 func (*NodeLost) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *NodeLost) GetNode() string {
@@ -2247,7 +2316,7 @@ type NodeModeSet struct {
 
 func (x *NodeModeSet) Reset() {
 	*x = NodeModeSet{}
-	mi := &file_ballast_v1_events_proto_msgTypes[26]
+	mi := &file_ballast_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2328,7 @@ func (x *NodeModeSet) String() string {
 func (*NodeModeSet) ProtoMessage() {}
 
 func (x *NodeModeSet) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[26]
+	mi := &file_ballast_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2341,7 @@ func (x *NodeModeSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeModeSet.ProtoReflect.Descriptor instead.
 func (*NodeModeSet) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *NodeModeSet) GetNode() string {
@@ -2305,7 +2374,7 @@ type NodeRemoved struct {
 
 func (x *NodeRemoved) Reset() {
 	*x = NodeRemoved{}
-	mi := &file_ballast_v1_events_proto_msgTypes[27]
+	mi := &file_ballast_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +2386,7 @@ func (x *NodeRemoved) String() string {
 func (*NodeRemoved) ProtoMessage() {}
 
 func (x *NodeRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[27]
+	mi := &file_ballast_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +2399,7 @@ func (x *NodeRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRemoved.ProtoReflect.Descriptor instead.
 func (*NodeRemoved) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeRemoved) GetNode() string {
@@ -2350,7 +2419,7 @@ type PolicyApplied struct {
 
 func (x *PolicyApplied) Reset() {
 	*x = PolicyApplied{}
-	mi := &file_ballast_v1_events_proto_msgTypes[28]
+	mi := &file_ballast_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2362,7 +2431,7 @@ func (x *PolicyApplied) String() string {
 func (*PolicyApplied) ProtoMessage() {}
 
 func (x *PolicyApplied) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[28]
+	mi := &file_ballast_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2375,7 +2444,7 @@ func (x *PolicyApplied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyApplied.ProtoReflect.Descriptor instead.
 func (*PolicyApplied) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PolicyApplied) GetToml() string {
@@ -2396,7 +2465,7 @@ type SchedulingPaused struct {
 
 func (x *SchedulingPaused) Reset() {
 	*x = SchedulingPaused{}
-	mi := &file_ballast_v1_events_proto_msgTypes[29]
+	mi := &file_ballast_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2408,7 +2477,7 @@ func (x *SchedulingPaused) String() string {
 func (*SchedulingPaused) ProtoMessage() {}
 
 func (x *SchedulingPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[29]
+	mi := &file_ballast_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2421,7 +2490,7 @@ func (x *SchedulingPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulingPaused.ProtoReflect.Descriptor instead.
 func (*SchedulingPaused) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SchedulingPaused) GetClass() string {
@@ -2448,7 +2517,7 @@ type UserFavored struct {
 
 func (x *UserFavored) Reset() {
 	*x = UserFavored{}
-	mi := &file_ballast_v1_events_proto_msgTypes[30]
+	mi := &file_ballast_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2460,7 +2529,7 @@ func (x *UserFavored) String() string {
 func (*UserFavored) ProtoMessage() {}
 
 func (x *UserFavored) ProtoReflect() protoreflect.Message {
-	mi := &file_ballast_v1_events_proto_msgTypes[30]
+	mi := &file_ballast_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2473,7 +2542,7 @@ func (x *UserFavored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserFavored.ProtoReflect.Descriptor instead.
 func (*UserFavored) Descriptor() ([]byte, []int) {
-	return file_ballast_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_ballast_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *UserFavored) GetUser() string {
@@ -2498,7 +2567,7 @@ const file_ballast_v1_events_proto_rawDesc = "" +
 	"ballast.v1\x1a\x1cballast/v1/credentials.proto\x1a\x14ballast/v1/job.proto\x1a\x19ballast/v1/fairness.proto\"J\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12)\n" +
-	"\x06events\x18\x02 \x03(\v2\x11.ballast.v1.EventR\x06events\"\xd4\v\n" +
+	"\x06events\x18\x02 \x03(\v2\x11.ballast.v1.EventR\x06events\"\x95\f\n" +
 	"\x05Event\x12\x17\n" +
 	"\atime_ms\x18\x01 \x01(\x03R\x06timeMs\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12N\n" +
@@ -2527,12 +2596,16 @@ const file_ballast_v1_events_proto_rawDesc = "" +
 	"\x11scheduling_paused\x18\x15 \x01(\v2\x1c.ballast.v1.SchedulingPausedH\x00R\x10schedulingPaused\x12<\n" +
 	"\fuser_favored\x18\x16 \x01(\v2\x17.ballast.v1.UserFavoredH\x00R\vuserFavored\x12E\n" +
 	"\x0faccount_changed\x18\x17 \x01(\v2\x1a.ballast.v1.AccountChangedH\x00R\x0eaccountChanged\x12G\n" +
-	"\x12credential_changed\x18\x18 \x01(\v2\x16.ballast.v1.CredentialH\x00R\x11credentialChangedB\x06\n" +
+	"\x12credential_changed\x18\x18 \x01(\v2\x16.ballast.v1.CredentialH\x00R\x11credentialChanged\x12?\n" +
+	"\repoch_started\x18\x19 \x01(\v2\x18.ballast.v1.EpochStartedH\x00R\fepochStartedB\x06\n" +
 	"\x04fact\"e\n" +
 	"\x11DispatcherStarted\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x1a\n" +
-	"\boperator\x18\x03 \x01(\tR\boperator\"_\n" +
+	"\boperator\x18\x03 \x01(\tR\boperator\"V\n" +
+	"\fEpochStarted\x12\x19\n" +
+	"\blast_job\x18\x01 \x01(\x04R\alastJob\x12+\n" +
+	"\x11last_registration\x18\x02 \x01(\x04R\x10lastRegistration\"_\n" +
 	"\fJobSubmitted\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.ballast.v1.JobRecordR\x03job\x12&\n" +
 	"\x05blobs\x18\x02 \x03(\v2\x10.ballast.v1.BlobR\x05blobs\"\xcd\x01\n" +
@@ -2692,96 +2765,98 @@ func file_ballast_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_ballast_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_ballast_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_ballast_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_ballast_v1_events_proto_goTypes = []any{
 	(Outcome)(0),              // 0: ballast.v1.Outcome
 	(NodeMode)(0),             // 1: ballast.v1.NodeMode
 	(*Batch)(nil),             // 2: ballast.v1.Batch
 	(*Event)(nil),             // 3: ballast.v1.Event
 	(*DispatcherStarted)(nil), // 4: ballast.v1.DispatcherStarted
-	(*JobSubmitted)(nil),      // 5: ballast.v1.JobSubmitted
-	(*JobRecord)(nil),         // 6: ballast.v1.JobRecord
-	(*Blob)(nil),              // 7: ballast.v1.Blob
-	(*JobForgotten)(nil),      // 8: ballast.v1.JobForgotten
-	(*StepStarted)(nil),       // 9: ballast.v1.StepStarted
-	(*Share)(nil),             // 10: ballast.v1.Share
-	(*StepStopping)(nil),      // 11: ballast.v1.StepStopping
-	(*Stop)(nil),              // 12: ballast.v1.Stop
-	(*StepRef)(nil),           // 13: ballast.v1.StepRef
-	(*PartEnded)(nil),         // 14: ballast.v1.PartEnded
-	(*StepEnded)(nil),         // 15: ballast.v1.StepEnded
-	(*StepRequeued)(nil),      // 16: ballast.v1.StepRequeued
-	(*Result)(nil),            // 17: ballast.v1.Result
-	(*Usage)(nil),             // 18: ballast.v1.Usage
-	(*StepAdjusted)(nil),      // 19: ballast.v1.StepAdjusted
-	(*Controls)(nil),          // 20: ballast.v1.Controls
-	(*StepEdited)(nil),        // 21: ballast.v1.StepEdited
-	(*StepSuspended)(nil),     // 22: ballast.v1.StepSuspended
-	(*StepResumed)(nil),       // 23: ballast.v1.StepResumed
-	(*DependencyMet)(nil),     // 24: ballast.v1.DependencyMet
-	(*NodeRegistered)(nil),    // 25: ballast.v1.NodeRegistered
-	(*NodeSpec)(nil),          // 26: ballast.v1.NodeSpec
-	(*NodeLost)(nil),          // 27: ballast.v1.NodeLost
-	(*NodeModeSet)(nil),       // 28: ballast.v1.NodeModeSet
-	(*NodeRemoved)(nil),       // 29: ballast.v1.NodeRemoved
-	(*PolicyApplied)(nil),     // 30: ballast.v1.PolicyApplied
-	(*SchedulingPaused)(nil),  // 31: ballast.v1.SchedulingPaused
-	(*UserFavored)(nil),       // 32: ballast.v1.UserFavored
-	(*AccountChanged)(nil),    // 33: ballast.v1.AccountChanged
-	(*Credential)(nil),        // 34: ballast.v1.Credential
-	(*JobSpec)(nil),           // 35: ballast.v1.JobSpec
-	(*Amount)(nil),            // 36: ballast.v1.Amount
-	(*StepSpec)(nil),          // 37: ballast.v1.StepSpec
+	(*EpochStarted)(nil),      // 5: ballast.v1.EpochStarted
+	(*JobSubmitted)(nil),      // 6: ballast.v1.JobSubmitted
+	(*JobRecord)(nil),         // 7: ballast.v1.JobRecord
+	(*Blob)(nil),              // 8: ballast.v1.Blob
+	(*JobForgotten)(nil),      // 9: ballast.v1.JobForgotten
+	(*StepStarted)(nil),       // 10: ballast.v1.StepStarted
+	(*Share)(nil),             // 11: ballast.v1.Share
+	(*StepStopping)(nil),      // 12: ballast.v1.StepStopping
+	(*Stop)(nil),              // 13: ballast.v1.Stop
+	(*StepRef)(nil),           // 14: ballast.v1.StepRef
+	(*PartEnded)(nil),         // 15: ballast.v1.PartEnded
+	(*StepEnded)(nil),         // 16: ballast.v1.StepEnded
+	(*StepRequeued)(nil),      // 17: ballast.v1.StepRequeued
+	(*Result)(nil),            // 18: ballast.v1.Result
+	(*Usage)(nil),             // 19: ballast.v1.Usage
+	(*StepAdjusted)(nil),      // 20: ballast.v1.StepAdjusted
+	(*Controls)(nil),          // 21: ballast.v1.Controls
+	(*StepEdited)(nil),        // 22: ballast.v1.StepEdited
+	(*StepSuspended)(nil),     // 23: ballast.v1.StepSuspended
+	(*StepResumed)(nil),       // 24: ballast.v1.StepResumed
+	(*DependencyMet)(nil),     // 25: ballast.v1.DependencyMet
+	(*NodeRegistered)(nil),    // 26: ballast.v1.NodeRegistered
+	(*NodeSpec)(nil),          // 27: ballast.v1.NodeSpec
+	(*NodeLost)(nil),          // 28: ballast.v1.NodeLost
+	(*NodeModeSet)(nil),       // 29: ballast.v1.NodeModeSet
+	(*NodeRemoved)(nil),       // 30: ballast.v1.NodeRemoved
+	(*PolicyApplied)(nil),     // 31: ballast.v1.PolicyApplied
+	(*SchedulingPaused)(nil),  // 32: ballast.v1.SchedulingPaused
+	(*UserFavored)(nil),       // 33: ballast.v1.UserFavored
+	(*AccountChanged)(nil),    // 34: ballast.v1.AccountChanged
+	(*Credential)(nil),        // 35: ballast.v1.Credential
+	(*JobSpec)(nil),           // 36: ballast.v1.JobSpec
+	(*Amount)(nil),            // 37: ballast.v1.Amount
+	(*StepSpec)(nil),          // 38: ballast.v1.StepSpec
 }
 var file_ballast_v1_events_proto_depIdxs = []int32{
 	3,  // 0: ballast.v1.Batch.events:type_name -> ballast.v1.Event
 	4,  // 1: ballast.v1.Event.dispatcher_started:type_name -> ballast.v1.DispatcherStarted
-	5,  // 2: ballast.v1.Event.job_submitted:type_name -> ballast.v1.JobSubmitted
-	8,  // 3: ballast.v1.Event.job_forgotten:type_name -> ballast.v1.JobForgotten
-	9,  // 4: ballast.v1.Event.step_started:type_name -> ballast.v1.StepStarted
-	11, // 5: ballast.v1.Event.step_stopping:type_name -> ballast.v1.StepStopping
-	14, // 6: ballast.v1.Event.part_ended:type_name -> ballast.v1.PartEnded
-	15, // 7: ballast.v1.Event.step_ended:type_name -> ballast.v1.StepEnded
-	16, // 8: ballast.v1.Event.step_requeued:type_name -> ballast.v1.StepRequeued
-	19, // 9: ballast.v1.Event.step_adjusted:type_name -> ballast.v1.StepAdjusted
-	21, // 10: ballast.v1.Event.step_edited:type_name -> ballast.v1.StepEdited
-	22, // 11: ballast.v1.Event.step_suspended:type_name -> ballast.v1.StepSuspended
-	23, // 12: ballast.v1.Event.step_resumed:type_name -> ballast.v1.StepResumed
-	24, // 13: ballast.v1.Event.dependency_met:type_name -> ballast.v1.DependencyMet
-	25, // 14: ballast.v1.Event.node_registered:type_name -> ballast.v1.NodeRegistered
-	27, // 15: ballast.v1.Event.node_lost:type_name -> ballast.v1.NodeLost
-	28, // 16: ballast.v1.Event.node_mode_set:type_name -> ballast.v1.NodeModeSet
-	29, // 17: ballast.v1.Event.node_removed:type_name -> ballast.v1.NodeRemoved
-	30, // 18: ballast.v1.Event.policy_applied:type_name -> ballast.v1.PolicyApplied
-	31, // 19: ballast.v1.Event.scheduling_paused:type_name -> ballast.v1.SchedulingPaused
-	32, // 20: ballast.v1.Event.user_favored:type_name -> ballast.v1.UserFavored
-	33, // 21: ballast.v1.Event.account_changed:type_name -> ballast.v1.AccountChanged
-	34, // 22: ballast.v1.Event.credential_changed:type_name -> ballast.v1.Credential
-	6,  // 23: ballast.v1.JobSubmitted.job:type_name -> ballast.v1.JobRecord
-	7,  // 24: ballast.v1.JobSubmitted.blobs:type_name -> ballast.v1.Blob
-	35, // 25: ballast.v1.JobRecord.spec:type_name -> ballast.v1.JobSpec
-	10, // 26: ballast.v1.StepStarted.shares:type_name -> ballast.v1.Share
-	36, // 27: ballast.v1.StepStarted.licences:type_name -> ballast.v1.Amount
-	36, // 28: ballast.v1.Share.resources:type_name -> ballast.v1.Amount
-	12, // 29: ballast.v1.StepStopping.stop:type_name -> ballast.v1.Stop
-	0,  // 30: ballast.v1.Stop.outcome:type_name -> ballast.v1.Outcome
-	13, // 31: ballast.v1.Stop.preemptor:type_name -> ballast.v1.StepRef
-	17, // 32: ballast.v1.PartEnded.result:type_name -> ballast.v1.Result
-	17, // 33: ballast.v1.StepEnded.result:type_name -> ballast.v1.Result
-	17, // 34: ballast.v1.StepRequeued.result:type_name -> ballast.v1.Result
-	0,  // 35: ballast.v1.Result.outcome:type_name -> ballast.v1.Outcome
-	18, // 36: ballast.v1.Result.usage:type_name -> ballast.v1.Usage
-	20, // 37: ballast.v1.StepAdjusted.controls:type_name -> ballast.v1.Controls
-	37, // 38: ballast.v1.StepEdited.spec:type_name -> ballast.v1.StepSpec
-	13, // 39: ballast.v1.StepSuspended.preemptor:type_name -> ballast.v1.StepRef
-	26, // 40: ballast.v1.NodeRegistered.node:type_name -> ballast.v1.NodeSpec
-	36, // 41: ballast.v1.NodeSpec.resources:type_name -> ballast.v1.Amount
-	1,  // 42: ballast.v1.NodeModeSet.mode:type_name -> ballast.v1.NodeMode
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	6,  // 2: ballast.v1.Event.job_submitted:type_name -> ballast.v1.JobSubmitted
+	9,  // 3: ballast.v1.Event.job_forgotten:type_name -> ballast.v1.JobForgotten
+	10, // 4: ballast.v1.Event.step_started:type_name -> ballast.v1.StepStarted
+	12, // 5: ballast.v1.Event.step_stopping:type_name -> ballast.v1.StepStopping
+	15, // 6: ballast.v1.Event.part_ended:type_name -> ballast.v1.PartEnded
+	16, // 7: ballast.v1.Event.step_ended:type_name -> ballast.v1.StepEnded
+	17, // 8: ballast.v1.Event.step_requeued:type_name -> ballast.v1.StepRequeued
+	20, // 9: ballast.v1.Event.step_adjusted:type_name -> ballast.v1.StepAdjusted
+	22, // 10: ballast.v1.Event.step_edited:type_name -> ballast.v1.StepEdited
+	23, // 11: ballast.v1.Event.step_suspended:type_name -> ballast.v1.StepSuspended
+	24, // 12: ballast.v1.Event.step_resumed:type_name -> ballast.v1.StepResumed
+	25, // 13: ballast.v1.Event.dependency_met:type_name -> ballast.v1.DependencyMet
+	26, // 14: ballast.v1.Event.node_registered:type_name -> ballast.v1.NodeRegistered
+	28, // 15: ballast.v1.Event.node_lost:type_name -> ballast.v1.NodeLost
+	29, // 16: ballast.v1.Event.node_mode_set:type_name -> ballast.v1.NodeModeSet
+	30, // 17: ballast.v1.Event.node_removed:type_name -> ballast.v1.NodeRemoved
+	31, // 18: ballast.v1.Event.policy_applied:type_name -> ballast.v1.PolicyApplied
+	32, // 19: ballast.v1.Event.scheduling_paused:type_name -> ballast.v1.SchedulingPaused
+	33, // 20: ballast.v1.Event.user_favored:type_name -> ballast.v1.UserFavored
+	34, // 21: ballast.v1.Event.account_changed:type_name -> ballast.v1.AccountChanged
+	35, // 22: ballast.v1.Event.credential_changed:type_name -> ballast.v1.Credential
+	5,  // 23: ballast.v1.Event.epoch_started:type_name -> ballast.v1.EpochStarted
+	7,  // 24: ballast.v1.JobSubmitted.job:type_name -> ballast.v1.JobRecord
+	8,  // 25: ballast.v1.JobSubmitted.blobs:type_name -> ballast.v1.Blob
+	36, // 26: ballast.v1.JobRecord.spec:type_name -> ballast.v1.JobSpec
+	11, // 27: ballast.v1.StepStarted.shares:type_name -> ballast.v1.Share
+	37, // 28: ballast.v1.StepStarted.licences:type_name -> ballast.v1.Amount
+	37, // 29: ballast.v1.Share.resources:type_name -> ballast.v1.Amount
+	13, // 30: ballast.v1.StepStopping.stop:type_name -> ballast.v1.Stop
+	0,  // 31: ballast.v1.Stop.outcome:type_name -> ballast.v1.Outcome
+	14, // 32: ballast.v1.Stop.preemptor:type_name -> ballast.v1.StepRef
+	18, // 33: ballast.v1.PartEnded.result:type_name -> ballast.v1.Result
+	18, // 34: ballast.v1.StepEnded.result:type_name -> ballast.v1.Result
+	18, // 35: ballast.v1.StepRequeued.result:type_name -> ballast.v1.Result
+	0,  // 36: ballast.v1.Result.outcome:type_name -> ballast.v1.Outcome
+	19, // 37: ballast.v1.Result.usage:type_name -> ballast.v1.Usage
+	21, // 38: ballast.v1.StepAdjusted.controls:type_name -> ballast.v1.Controls
+	38, // 39: ballast.v1.StepEdited.spec:type_name -> ballast.v1.StepSpec
+	14, // 40: ballast.v1.StepSuspended.preemptor:type_name -> ballast.v1.StepRef
+	27, // 41: ballast.v1.NodeRegistered.node:type_name -> ballast.v1.NodeSpec
+	37, // 42: ballast.v1.NodeSpec.resources:type_name -> ballast.v1.Amount
+	1,  // 43: ballast.v1.NodeModeSet.mode:type_name -> ballast.v1.NodeMode
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_ballast_v1_events_proto_init() }
@@ -2815,6 +2890,7 @@ func file_ballast_v1_events_proto_init() {
 		(*Event_UserFavored)(nil),
 		(*Event_AccountChanged)(nil),
 		(*Event_CredentialChanged)(nil),
+		(*Event_EpochStarted)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2822,7 +2898,7 @@ func file_ballast_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ballast_v1_events_proto_rawDesc), len(file_ballast_v1_events_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -769,6 +769,7 @@ type HeartbeatRequest struct {
 	// Busy processors, whether or not a job keeps them busy.
 	Load          float64 `protobuf:"fixed64,3,opt,name=load" json:"load,omitempty"`
 	KeyboardIdleS int64   `protobuf:"varint,4,opt,name=keyboard_idle_s,json=keyboardIdleS" json:"keyboard_idle_s,omitempty"`
+	ClockMs       int64   `protobuf:"varint,5,opt,name=clock_ms,json=clockMs" json:"clock_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -827,6 +828,13 @@ func (x *HeartbeatRequest) GetLoad() float64 {
 func (x *HeartbeatRequest) GetKeyboardIdleS() int64 {
 	if x != nil {
 		return x.KeyboardIdleS
+	}
+	return 0
+}
+
+func (x *HeartbeatRequest) GetClockMs() int64 {
+	if x != nil {
+		return x.ClockMs
 	}
 	return 0
 }
@@ -942,12 +950,13 @@ const file_ballast_v1_node_proto_rawDesc = "" +
 	"\x06Report\x12-\n" +
 	"\aattempt\x18\x01 \x01(\v2\x13.ballast.v1.AttemptR\aattempt\x12*\n" +
 	"\x06result\x18\x02 \x01(\v2\x12.ballast.v1.ResultR\x06result\"\x10\n" +
-	"\x0eReportResponse\"\x86\x01\n" +
+	"\x0eReportResponse\"\xa1\x01\n" +
 	"\x10HeartbeatRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\"\n" +
 	"\fregistration\x18\x02 \x01(\x04R\fregistration\x12\x12\n" +
 	"\x04load\x18\x03 \x01(\x01R\x04load\x12&\n" +
-	"\x0fkeyboard_idle_s\x18\x04 \x01(\x03R\rkeyboardIdleS\"S\n" +
+	"\x0fkeyboard_idle_s\x18\x04 \x01(\x03R\rkeyboardIdleS\x12\x19\n" +
+	"\bclock_ms\x18\x05 \x01(\x03R\aclockMs\"S\n" +
 	"\x11HeartbeatResponse\x12\"\n" +
 	"\fregistration\x18\x01 \x01(\x04R\fregistration\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequenceB0Z'github.com/ballast-sched/ballast/pkg/pb\x92\x03\x04\b\x02 \x03b\beditionsp\xe8\a"

@@ -1051,6 +1051,7 @@ type ServiceInstance struct {
 	Host          string      `protobuf:"bytes,3,opt,name=host" json:"host,omitempty"`
 	Pid           uint32      `protobuf:"varint,4,opt,name=pid" json:"pid,omitempty"`
 	Role          ServiceRole `protobuf:"varint,5,opt,name=role,enum=ballast.v1.ServiceRole" json:"role,omitempty"`
+	ClockMs       int64       `protobuf:"varint,6,opt,name=clock_ms,json=clockMs" json:"clock_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1119,13 @@ func (x *ServiceInstance) GetRole() ServiceRole {
 		return x.Role
 	}
 	return ServiceRole_SERVICE_ROLE_UNSPECIFIED
+}
+
+func (x *ServiceInstance) GetClockMs() int64 {
+	if x != nil {
+		return x.ClockMs
+	}
+	return 0
 }
 
 // Taken only on a gateway's socket. The page's commands run as if typed in the caller's shell, which this describes.
@@ -1303,13 +1311,14 @@ const file_ballast_v1_web_proto_rawDesc = "" +
 	"\x06end_ms\x18\x06 \x01(\x03R\x05endMs\"\x11\n" +
 	"\x0fServicesRequest\"M\n" +
 	"\x10ServicesResponse\x129\n" +
-	"\tinstances\x18\x01 \x03(\v2\x1b.ballast.v1.ServiceInstanceR\tinstances\"\x94\x01\n" +
+	"\tinstances\x18\x01 \x03(\v2\x1b.ballast.v1.ServiceInstanceR\tinstances\"\xaf\x01\n" +
 	"\x0fServiceInstance\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x04 \x01(\rR\x03pid\x12+\n" +
-	"\x04role\x18\x05 \x01(\x0e2\x17.ballast.v1.ServiceRoleR\x04role\"Z\n" +
+	"\x04role\x18\x05 \x01(\x0e2\x17.ballast.v1.ServiceRoleR\x04role\x12\x19\n" +
+	"\bclock_ms\x18\x06 \x01(\x03R\aclockMs\"Z\n" +
 	"\x0eWebLinkRequest\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12 \n" +
 	"\venvironment\x18\x02 \x03(\tR\venvironment\x12\x14\n" +

@@ -44,6 +44,9 @@ func (s *State) Apply(event *pb.Event) error {
 	case *pb.Event_CredentialChanged:
 		s.changeCredential(fact.CredentialChanged)
 		return nil
+	case *pb.Event_EpochStarted:
+		s.LastJob, s.LastRegistration = JobID(fact.EpochStarted.GetLastJob()), fact.EpochStarted.GetLastRegistration()
+		return nil
 	case *pb.Event_NodeRegistered:
 		s.nodeChanged(s.register(fact.NodeRegistered))
 		return nil

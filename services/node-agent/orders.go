@@ -146,7 +146,7 @@ func (a *agent) beat(ctx context.Context, registration uint64, answers chan<- *p
 		case <-ctx.Done():
 			return
 		}
-		request := &pb.HeartbeatRequest{Node: a.cfg.Name, Registration: registration, Load: load(), KeyboardIdleS: keyboardIdleSeconds()}
+		request := &pb.HeartbeatRequest{Node: a.cfg.Name, Registration: registration, Load: load(), KeyboardIdleS: keyboardIdleSeconds(), ClockMs: time.Now().UnixMilli()}
 		call, cancel := context.WithTimeout(ctx, a.cfg.Heartbeat)
 		answer, err := bus.Call[*pb.HeartbeatResponse](call, a.bus, a.subject(bus.Heartbeat), request)
 		cancel()

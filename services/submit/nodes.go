@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -20,6 +21,9 @@ func (s *service) noteHeartbeat(from bus.Caller, beat *pb.HeartbeatRequest) {
 	s.beatsMutex.Lock()
 	defer s.beatsMutex.Unlock()
 	s.beats[beat.GetNode()] = beat
+	if beat.GetClockMs() != 0 {
+		s.skews[beat.GetNode()] = time.Until(time.UnixMilli(beat.GetClockMs()))
+	}
 }
 
 func (s *service) lastHeartbeat(node string) *pb.HeartbeatRequest {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/bus"
@@ -30,6 +31,7 @@ type service struct {
 
 	beatsMutex sync.Mutex
 	beats      map[string]*pb.HeartbeatRequest // the last of each node
+	skews      map[string]time.Duration        // how far ahead its clock then was
 }
 
 // Config is the service's settings.
@@ -44,7 +46,10 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	if err != nil {
 		return err
 	}
-	s := &service{conn: conn, courier: startCourier(ctx, conn), scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), beats: map[string]*pb.HeartbeatRequest{}}
+	s := &service{
+		conn: conn, courier: startCourier(ctx, conn), scans: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+		beats: map[string]*pb.HeartbeatRequest{}, skews: map[string]time.Duration{},
+	}
 	if s.replica, err = log.NewReplica(ctx, func(loaded *state.State) { s.ledger = limits.NewLedger(loaded) }); err != nil {
 		return err
 	}
@@ -59,6 +64,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 		s.serveForecasts(ctx),
 		s.serveVerbs(ctx),
 		s.serveViews(ctx),
+		s.serveDoctor(ctx, log),
 		s.serveCredentials(ctx, config.ClusterKey),
 		s.relayVouched(ctx),
 		bus.Listen(ctx, conn, bus.Node(bus.Any, bus.Heartbeat), "", s.noteHeartbeat),

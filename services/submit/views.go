@@ -89,6 +89,8 @@ func (s *service) services(context.Context, string, *pb.ServicesRequest) (*pb.Se
 			strings.Compare(a.GetHost(), b.GetHost()), cmp.Compare(a.GetPid(), b.GetPid()))
 	}
 	// One that leads answers as a standby too.
-	slices.SortFunc(present, func(a, b *pb.ServiceInstance) int { return cmp.Or(compare(a, b), cmp.Compare(b.GetRole(), a.GetRole())) })
+	slices.SortFunc(present, func(a, b *pb.ServiceInstance) int {
+		return cmp.Or(compare(a, b), cmp.Compare(b.GetRole(), a.GetRole()))
+	})
 	return &pb.ServicesResponse{Instances: slices.CompactFunc(present, func(a, b *pb.ServiceInstance) bool { return compare(a, b) == 0 })}, err
 }

@@ -11,5 +11,6 @@ import (
 var Family = cli.Family{Subcommands: func() []*cobra.Command {
 	return []*cobra.Command{
 		submitCommand(), jobsCommand(), logsCommand(), waitCommand(), cancelCommand(), holdCommand(false), holdCommand(true), editCommand(), nodesCommand(),
+		doctorCommand(),
 	}
 }}

@@ -113,12 +113,16 @@ func (s *Store) Unusable(format string, args ...any) error {
 	return fmt.Errorf("%w: %s: %s", ErrUnusable, s.Name, fmt.Sprintf(format, args...))
 }
 
-func (s *Store) migrate(ctx context.Context) error {
+func (s *Store) migrations() (*goose.Provider, error) {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	provider, err := goose.NewProvider(s.dialect, s.db, files, goose.WithTableName("schema_versions"))
+	return goose.NewProvider(s.dialect, s.db, files, goose.WithTableName("schema_versions"))
+}
+
+func (s *Store) migrate(ctx context.Context) error {
+	provider, err := s.migrations()
 	if err != nil {
 		return err
 	}

@@ -58,16 +58,9 @@ const (
 // Write commits changes together with their position, and returns the position of the stored
 // checkpoint. Writing the same changes again, after a commit whose outcome is unknown, does nothing.
 func (s *Store) Write(ctx context.Context, changes *Changes) (checkpoint joblog.Position, err error) {
-	ctx = crdb.WithRetryPolicy(ctx, &crdb.ExpBackoffRetryPolicy{RetryLimit: 20, BaseDelay: time.Millisecond, MaxDelay: time.Second})
-	// Not crdb.ExecuteTx: it discards the error of the commit, which only CockroachDB makes harmless.
-	err = crdb.ExecuteCtx(ctx, func(ctx context.Context, _ ...any) error {
-		tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
-		if err != nil {
-			return err
-		}
-		defer tx.Rollback() //nolint:errcheck // after a commit there is nothing to roll back
+	err = s.transact(ctx, func(w *writer) error {
 		var at Progress
-		if err := tx.QueryRowContext(ctx, `SELECT position, checkpoint FROM progress`).Scan(&at.Position, &at.Checkpoint); err != nil {
+		if err := w.tx.QueryRowContext(ctx, `SELECT position, checkpoint FROM progress`).Scan(&at.Position, &at.Checkpoint); err != nil {
 			return err
 		}
 		checkpoint = at.Checkpoint
@@ -80,14 +73,28 @@ func (s *Store) Write(ctx context.Context, changes *Changes) (checkpoint joblog.
 		if changes.Checkpoint != nil {
 			checkpoint = changes.To
 		}
-		w := writer{ctx: ctx, tx: tx}
 		w.exec(`UPDATE progress SET position = $1, checkpoint = $2`, int64(changes.To), int64(checkpoint))
-		if w.write(changes); w.err != nil {
-			return w.err
+		w.write(changes)
+		return w.err
+	})
+	return checkpoint, err
+}
+
+// transact commits what change does, and starts again whenever the database asks for that.
+func (s *Store) transact(ctx context.Context, change func(*writer) error) error {
+	ctx = crdb.WithRetryPolicy(ctx, &crdb.ExpBackoffRetryPolicy{RetryLimit: 20, BaseDelay: time.Millisecond, MaxDelay: time.Second})
+	// Not crdb.ExecuteTx: it discards the error of the commit, which only CockroachDB makes harmless.
+	return crdb.ExecuteCtx(ctx, func(ctx context.Context, _ ...any) error {
+		tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable})
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback() //nolint:errcheck // after a commit there is nothing to roll back
+		if err := change(&writer{ctx: ctx, tx: tx}); err != nil {
+			return err
 		}
 		return tx.Commit()
 	})
-	return checkpoint, err
 }
 
 // writer does nothing more after its first error.
