@@ -17,6 +17,7 @@ import (
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/services/node-agent/internal/footprint"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
 )
 
@@ -56,6 +57,8 @@ func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
 		a.log.Error("starting a new starter", "cause", err)
 	}
 }
+
+var trim = sync.OnceFunc(footprint.Trim)
 
 var errStarterGone = errors.New("the starter has gone")
 

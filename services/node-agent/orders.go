@@ -43,6 +43,7 @@ func (a *agent) takeOrders(ctx context.Context) error {
 		if err := in.register(ctx); err != nil {
 			return err
 		}
+		trim()
 		a.ready()
 		if err := in.follow(ctx); err != nil {
 			return err

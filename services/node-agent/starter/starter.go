@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ballast-sched/ballast/pkg/version"
+	"github.com/ballast-sched/ballast/services/node-agent/internal/footprint"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
 )
 
@@ -103,6 +104,7 @@ func serve(dir string, listener *net.UnixListener) error {
 	if err != nil {
 		return errors.Join(err, agent.Send(&wire.FromStarter{Welcome: &wire.Welcome{Version: version.Version, Error: err.Error()}}))
 	}
+	footprint.Trim()
 	for {
 		if hello.GetSettings() != nil {
 			n.attend(agent, hello.GetSettings())
