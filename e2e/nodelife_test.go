@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/ballast-sched/ballast/pkg/clustertest"
 	"github.com/ballast-sched/ballast/pkg/pb"
@@ -104,4 +108,39 @@ func TestComputeNodeSpeaksOnlyForItsJobsUsers(t *testing.T) {
 	owner.Run("env", onNode, "llcancel", fmt.Sprint(job))
 	tasksExpectEnd(t, c, job, pb.Outcome_OUTCOME_CANCELLED)
 	owner.Refused("have a job on it", "env", onNode, "llsubmit", "child")
+}
+
+func TestHomeThatRootCannotRead(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t)
+	owner := c.As("nobody")
+	// What this thread starts is root as an NFS server sees it. The thread ends with the test.
+	runtime.LockOSThread()
+	for _, capability := range []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH} {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); err != nil {
+			t.Skip(err)
+		}
+	}
+	nodesAgent(t, c, "a")
+	owner.Run("sh", "-c", `umask 077; mkdir home; cd home; echo secret > in; printf '#!/bin/sh\ncat; srun -o task.%%t pwd' > program; chmod u+x program`)
+	c.Refused("denied", "ls", "home")
+	owner.Run("sh", "-c", "cd home; printf '#@ %s\n' 'executable = program' 'input = in' 'output = out' '"+nodesApart+"' queue | llsubmit - && ballast wait --all")
+	tasksExpectLines(t, owner.Run("cat", "home/out", "home/task.0"), "secret", c.Work+"/home")
+}
+
+func TestEveryLimitKeyword(t *testing.T) {
+	c := tasksCluster(t)
+	var keywords, want []string
+	for i, resource := range strings.Fields("cpu data stack core file rss as nofile nproc memlock locks") {
+		soft := map[string]int{"cpu": 100, "nofile": 200, "nproc": 4000, "locks": 50, "memlock": 16 << 10, "stack": 4 << 20}[resource]
+		soft = cmp.Or(soft, 1<<30) + i
+		keywords = append(keywords, fmt.Sprintf("%s_limit = %d,%d", resource, 2*soft, soft))
+		want = append(want, fmt.Sprintf("%s %d %d", strings.ToUpper(strings.Replace(resource, "file", "fsize", 1)), soft, 2*soft))
+	}
+	output := tasksBatch(t, c, 1, "show='prlimit --raw -o RESOURCE,SOFT,HARD'; $show; srun -n1 $show", keywords...)
+	for _, line := range want {
+		if line = strings.Replace(line, "NOFSIZE", "NOFILE", 1); strings.Count(output, "\n"+line+"\n") != 2 {
+			t.Errorf("the script or its task lacks %q:\n%s", line, output)
+		}
+	}
 }

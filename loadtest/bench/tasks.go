@@ -139,17 +139,22 @@ func stream(ctx context.Context, b *bench) error {
 	})
 }
 
+// measuredAgent runs a copy of the binary, so that it shares no page with the rest of the cluster.
+const measuredAgent = `cp "$(command -v ballastd)" . &&
+BALLAST_BUS_URL=$(cat "$1/bus.url") BALLAST_BUS_CREDENTIALS=$1/bus.creds exec ./ballastd node-agent --dir "$2"`
+
 func idleAgent(ctx context.Context, b *bench) error {
 	return b.try(ctx, trial{
 		systems: onlyBallast,
 		rows: []row{
-			{Label: "Idle agent and starter, resident memory, MB", LowerIsBetter: true, Bound: 40},
+			{Label: "Idle agent and starter, sum of resident sizes, MB", LowerIsBetter: true},
 			{Label: "Idle agent and starter, CPU, % of a core", LowerIsBetter: true, Bound: 0.2},
+			{Label: "Idle agent and starter, shared pages counted once, MB", LowerIsBetter: true, Bound: 40},
 		},
 		run: func(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
 			// Usage counts the processes that name a directory.
 			own := cluster.Cluster{Dir: filepath.Join(c.Dir, "measured")}
-			agent := c.Command(ctx, "sh", "-c", `BALLAST_BUS_URL=$(cat "$1/bus.url") BALLAST_BUS_CREDENTIALS=$1/bus.creds exec ballastd node-agent --dir "$2"`, "sh", c.Dir, own.Dir)
+			agent := c.Command(ctx, "sh", "-c", measuredAgent, "sh", c.Dir, own.Dir)
 			agent.Env = append(agent.Environ(), "BALLAST_SOCKET=", "BALLAST_NODE_NAME=measured")
 			stdout, err := agent.StdoutPipe()
 			if err = errors.Join(err, agent.Start()); err != nil {
@@ -163,7 +168,9 @@ func idleAgent(ctx context.Context, b *bench) error {
 			if _, err := c.Run(ctx, "srun", "-w", "measured", "true"); err != nil {
 				return nil, err
 			}
-			return idleFigures(ctx, &own)
+			figures, err := idleFigures(ctx, &own)
+			usage, usageErr := own.Usage()
+			return append(figures, float64(usage.ProportionalBytes)/1e6), errors.Join(err, usageErr)
 		},
 	})
 }

@@ -13,7 +13,9 @@ type Usage struct {
 	Processes int
 	// Resident counts shared pages once for each process.
 	ResidentBytes int
-	CPU           time.Duration
+	// Proportional divides a shared page among the processes that have it.
+	ProportionalBytes int
+	CPU               time.Duration
 }
 
 // Usage adds up the processes whose command line names the cluster's directory, and their descendants.
@@ -41,6 +43,10 @@ func (c *Cluster) Usage() (Usage, error) {
 		member := members[usage.Processes]
 		members = append(members, children[member.PID]...)
 		usage.ResidentBytes += member.ResidentMemory()
+		if process, err := procfs.NewProc(member.PID); err == nil {
+			rollup, _ := process.ProcSMapsRollup() // it has just ended
+			usage.ProportionalBytes += int(rollup.Pss)
+		}
 		usage.CPU += time.Duration(member.CPUTime() * float64(time.Second))
 	}
 	return usage, nil

@@ -49,7 +49,7 @@ func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
 		a := &agent{cfg: &cfg, spec: spec, bus: conn, ready: ready, log: slog.With("node", cfg.Name)}
 		err := a.run(ctx, settings)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // it was asked to stop
+			return nil
 		}
 		if !errors.Is(err, errStarterGone) {
 			return fmt.Errorf("node %s: %w", cfg.Name, err)

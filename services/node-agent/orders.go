@@ -121,9 +121,12 @@ func (in *intake) follow(ctx context.Context) (err error) {
 
 func (in *intake) take(msg *nats.Msg) error {
 	orders := &pb.Orders{}
-	unreadable := proto.Unmarshal(msg.Data, orders) != nil
+	if err := proto.Unmarshal(msg.Data, orders); err != nil {
+		in.log.Warn("unreadable orders", "error", err)
+		orders.Reset() // they then show as missed
+	}
 	switch {
-	case unreadable, in.registration == 0, orders.GetRegistration() != in.registration, orders.GetSequence() <= in.sequence:
+	case in.registration == 0, orders.GetRegistration() != in.registration, orders.GetSequence() <= in.sequence:
 		return nil
 	case orders.GetSequence() > in.sequence+1:
 		in.registration = 0

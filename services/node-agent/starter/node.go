@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -103,7 +104,10 @@ func (n *node) vacate() error {
 
 func (n *node) close() error { return errors.Join(n.vacate(), n.journal.Close()) }
 
-func (n *node) tag(id wire.ID) string { return id.String() + "@" + n.journal.ID }
+// tag can be worked out again by the next starter, but not from another job's.
+func (n *node) tag(id wire.ID) string {
+	return fmt.Sprintf("%v@%.8x", id, sha256.Sum256([]byte(n.journal.ID+id.String())))
+}
 
 func (n *node) idle() bool {
 	n.mu.Lock()

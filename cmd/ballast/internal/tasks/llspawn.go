@@ -14,7 +14,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
-const llspawnUsage = "llspawn [-n] [-l USER] HOST COMMAND..."
+const llspawnUsage = "llspawn [-n] [-l USER] HOST COMMAND [ARGUMENTS]"
 
 // llspawn is rsh for the nodes of a job: a shell on the host runs the words as one command.
 func llspawn(ctx context.Context, args []string) error {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+	slurmcli "github.com/ballast-sched/ballast/cmd/ballast/internal/slurm"
 	"github.com/ballast-sched/ballast/pkg/getopt"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/jobfile/slurm"
@@ -26,9 +27,7 @@ type slurmOptions struct {
 	immediate time.Duration
 }
 
-func newSlurmOptions() *slurmOptions {
-	return &slurmOptions{Options: slurm.NewOptions(slurm.Caller{Environment: os.Environ(), Now: time.Now(), ReadFile: os.ReadFile})}
-}
+func newSlurmOptions() *slurmOptions { return &slurmOptions{Options: slurmcli.NewOptions()} }
 
 // parse returns the command after the options. It is done if it has printed the help or the version.
 func (o *slurmOptions) parse(program, usage string, own getopt.Options, args []string) (command []string, done bool, err error) {
@@ -51,7 +50,7 @@ func (o *slurmOptions) parse(program, usage string, own getopt.Options, args []s
 	case help:
 		fmt.Printf("Usage: %s [OPTIONS] %s\n\n%s", program, usage, table.Help())
 	case version:
-		fmt.Println("slurm 22.05.8")
+		fmt.Println(slurmcli.Version)
 	}
 	return command, help || version, err
 }

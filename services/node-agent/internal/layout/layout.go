@@ -35,8 +35,8 @@ func (j Job) Place(want *pb.TaskPlace, busy map[string]uint32) (*pb.TaskLayout, 
 		return nil, err
 	}
 	least, most := want.GetMinNodes(), want.GetMaxNodes()
-	if listed := uint32(len(want.GetNodes())); least == 0 {
-		least = listed
+	if len(want.GetNodes()) > 0 && least == 0 {
+		least = uint32(len(slots))
 	}
 	if most == 0 || int(most) > len(slots) {
 		most = uint32(len(slots))
