@@ -83,6 +83,7 @@ func BenchmarkViews(b *testing.B) {
 		{"job", fmt.Sprint("jobs/", *jobs), ".columns"},
 		{"machines", "machines", "tbody tr"},
 		{"schedule", "schedule", "svg.schedule"},
+		{"schedule-zoomed", "schedule?first=1&nodes=40", "svg.schedule"},
 		{"shares", "shares", "main:has(svg):has(tbody tr)"},
 	} {
 		var total, worst float64

@@ -88,7 +88,7 @@ func ownLaunch(ctx context.Context, id string) (*pb.Launch, error) {
 		if err == nil && step.Job.GetUser() != cluster.GetCaller() {
 			return nil, errors.New("a job's output is shown only to its owner")
 		}
-		return step.GetDetails().GetLaunch(), err //nolint:staticcheck // the id names one step
+		return step.GetDetails().GetLaunch(), err
 	}
 	return nil, cli.Missing(refs, nil)
 }

@@ -37,7 +37,9 @@ func linkCommand(name string) *cobra.Command {
 		Use: name, Short: "Print a link that signs you in to the web page", Args: cobra.NoArgs, SilenceErrors: true, SilenceUsage: true,
 		Long: "Prints a link that signs you in to the web page, once. Whoever opens it acts as you, so keep it to yourself.\n" +
 			"Jobs submitted from the page start in this directory and get this environment, as with `ballast submit`.",
-		RunE: func(command *cobra.Command, _ []string) error { return printLink(command.Context(), command.Root().Name(), asJSON) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return printLink(command.Context(), command.Root().Name(), asJSON)
+		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command

@@ -129,7 +129,7 @@ function advice(step, earlier = []) {
   const runs = step.state === 'completed' ? [step.ranS] : step.waits ? earlier : [];
   const longest = Math.max(...runs), round = longest > 3600 ? 1800 : 300, enough = Math.max(Math.ceil(1.5 * longest / round), 1) * round;
   if (!runs.length || 2 * enough > step.limitS) return null;
-  const seen = step.ended ? `It took ${length(longest)}` : `In the last month, ${plural(runs.length, 'run')} of this name took at most ${length(longest)}`;
+  const seen = step.ended ? `It took ${length(longest)}` : `The last month had ${plural(runs.length, 'run')} of this name, and the longest took ${length(longest)}`;
   return h('p.advice', `${seen}. A limit of `, h('strong', length(enough)), ` would do, and fits gaps in the schedule that ${length(step.limitS)} does not.`);
 }
 
