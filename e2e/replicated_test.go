@@ -100,6 +100,11 @@ func TestJobsOutliveFaultsAndARenewalOnAReplicatedCluster(t *testing.T) {
 	noError(t, errors.Join(streams.Err(), conn.CheckSync()))
 	onBus(t, c, c.Credentials("ann")).expect("ballast.api.ann.cluster", "", `"caller":"ann"`)
 
+	reports, err := conn.SubscribeSync(string(bus.Space))
+	noError(t, err)
+	_, err = reports.NextMsg(clustertest.Patience)
+	noError(t, err)
+
 	c.Write("release", "")
 	if c.Run("ballast", "wait", "--all"); len(strings.Fields(c.Read("long"))) != 1 {
 		t.Errorf("the long job ran as processes %q", c.Read("long"))
@@ -213,4 +218,20 @@ func TestABusThatDoesNotSyncIsNamed(t *testing.T) {
 	c.Dir = filepath.Join(site, "services")
 	dispatcher := c.Serve("dispatcher")
 	c.Eventually("the dispatcher warns", func() bool { return strings.Contains(dispatcher.Log(), "THE BUS DOES NOT FSYNC") })
+}
+
+func TestNewJobsAreRefusedWhileMostOfTheLogsDisksAreFull(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t)
+	services := onBus(t, c, filepath.Join(c.Dir, bus.CredentialsFile))
+	refusedWith := func(free map[string]int64) bool {
+		for server, bytes := range free {
+			noError(t, services.Send(bus.Space, &pb.DiskSpace{Server: server, FreeBytes: bytes}))
+		}
+		answer, err := services.Request("ballast.api.ann.submit", []byte(heldJob), clustertest.Patience)
+		noError(t, err)
+		return strings.Contains(string(answer.Data), "nearly full")
+	}
+	c.Eventually("two full disks of three stop new jobs", func() bool { return refusedWith(map[string]int64{"b": 0, "c": 0}) })
+	c.Eventually("one does not", func() bool { return !refusedWith(map[string]int64{"b": 0, "c": 1 << 40}) })
 }

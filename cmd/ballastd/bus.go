@@ -12,7 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/bus/embedded"
+	"github.com/ballast-sched/ballast/pkg/pb"
 )
 
 func busCommand() *cobra.Command {
@@ -80,6 +82,15 @@ func runBusServer(ctx context.Context, dir *place) error {
 		return err
 	}
 	defer server.Stop()
+	if server.Access.Credentials, err = os.ReadFile(reporterFile); err != nil {
+		return err
+	}
+	reporter, err := server.Connect("bus")
+	if err != nil {
+		return err
+	}
+	defer reporter.Close()
+	go reportSpace(reporter)
 	announce("bus=%s", server.URL())
 	for warned := (time.Time{}); ; {
 		if ends := inUse.Leaf.NotAfter; time.Until(ends) < renewalNotice && time.Since(warned) > time.Hour {
@@ -103,6 +114,15 @@ func runBusServer(ctx context.Context, dir *place) error {
 		}
 		if err != nil {
 			slog.Error("the bus keeps its old settings and certificate", "error", err)
+		}
+	}
+}
+
+// reportSpace lets the dispatcher refuse new jobs before the disks fill.
+func reportSpace(conn *bus.Conn) {
+	for ; !conn.IsClosed(); time.Sleep(bus.SpaceEvery) {
+		if free, err := bus.FreeBytes("data"); err == nil {
+			_ = conn.Send(bus.Space, &pb.DiskSpace{Server: conn.ConnectedServerName(), FreeBytes: free}) // the next one follows soon
 		}
 	}
 }

@@ -31,6 +31,7 @@ var natsConfig string
 const (
 	certifierFile   = "authority.pem"
 	certificateFile = "config/server.pem"
+	reporterFile    = "config/server.creds"
 
 	defaultBusPort = 4222
 	// routePortOffset gives NATS's usual 6222 for its usual 4222.
@@ -165,15 +166,16 @@ func writeCluster(dir string, servers []busServer) error {
 	}
 	trust, trustErr := authority.Trust()
 	file, fileErr := authority.Services()
+	serverFile, serverErr := authority.BusServer()
 	certifierPEM, certifierErr := credentials.NewCertifier()
 	certifier, err := tls.X509KeyPair(certifierPEM, certifierPEM)
-	if err := errors.Join(trustErr, fileErr, certifierErr, err); err != nil {
+	if err := errors.Join(trustErr, fileErr, serverErr, certifierErr, err); err != nil {
 		return err
 	}
 	var urls []string
 	for _, server := range servers {
 		server.Trust, urls = trust, append(urls, "tls://"+server.Clients.String())
-		if err := server.write(filepath.Join(dir, server.Name), &certifier); err != nil {
+		if err := server.write(filepath.Join(dir, server.Name), &certifier, serverFile); err != nil {
 			return err
 		}
 	}
@@ -181,7 +183,7 @@ func writeCluster(dir string, servers []busServer) error {
 	return errors.Join(access.Write(string(services)), renameio.WriteFile(filepath.Join(dir, certifierFile), certifierPEM, 0o600))
 }
 
-func (s busServer) write(dir string, certifier *tls.Certificate) error {
+func (s busServer) write(dir string, certifier *tls.Certificate, credentialsFile []byte) error {
 	var config bytes.Buffer
 	certificate, err := credentials.ServerCertificate(certifier, slices.Compact([]string{s.Clients.host, s.Routes.host}), certificateLifetime)
 	err = errors.Join(err, template.Must(template.New("").Parse(natsConfig)).Execute(&config, s), os.MkdirAll(filepath.Join(dir, "config"), 0o700))
@@ -191,6 +193,7 @@ func (s busServer) write(dir string, certifier *tls.Certificate) error {
 	return errors.Join(
 		renameio.WriteFile(filepath.Join(dir, embedded.ConfigFile), config.Bytes(), 0o600),
 		renameio.WriteFile(filepath.Join(dir, certificateFile), certificate, 0o600),
+		renameio.WriteFile(filepath.Join(dir, reporterFile), credentialsFile, 0o600),
 		renameio.WriteFile(filepath.Join(dir, "config/ca.pem"), credentials.CertificatePEM(certifier.Leaf.Raw), 0o600),
 	)
 }

@@ -32,6 +32,13 @@ func (a *Authority) Services() ([]byte, error) {
 	return newUser(a.services, func(claims *jwt.UserClaims) { claims.Name = "services" })
 }
 
+// BusServer returns a credentials file that may only say how much room a disk has left.
+func (a *Authority) BusServer() ([]byte, error) {
+	return newUser(a.services, func(claims *jwt.UserClaims) {
+		claims.Name, claims.Pub.Allow, claims.Sub.Deny = "bus", jwt.StringList{string(bus.Space)}, jwt.StringList{">"}
+	})
+}
+
 func newUser(account key, describe func(*jwt.UserClaims)) ([]byte, error) {
 	user := keyOf(nkeys.CreateUser())
 	claims := jwt.NewUserClaims(user.public)

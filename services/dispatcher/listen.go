@@ -24,6 +24,7 @@ func (t *term) listen(ctx context.Context) error {
 		serve(ctx, t, bus.Node(bus.Any, bus.Register), t.register),
 		serve(ctx, t, bus.Node(bus.Any, bus.Report), t.report),
 		serve(ctx, t, bus.Node(bus.Any, bus.Heartbeat), t.heartbeat),
+		bus.Listen(ctx, t.conn, bus.Space, "", t.disks.note),
 		bus.Listen(ctx, t.conn, bus.Position, listenerGroup, func(caller bus.Caller, _ *pb.PositionRequest) {
 			caller.Answer(&pb.PositionResponse{Position: t.durable.Load()}, nil)
 		}),

@@ -42,6 +42,7 @@ type term struct {
 	// durable is the log's end, as far as this term has appended.
 	durable   atomic.Uint64
 	snapshots snapshotter
+	disks     disks
 	spaceLow  atomic.Bool
 }
 

@@ -27,7 +27,7 @@ const ConfigFile = "config/nats.conf"
 
 // Server is a running bus. It takes only the cluster's credentials, and syncs every write.
 type Server struct {
-	// Access is the services'. It is set only by Start.
+	// Access is what Connect uses. Start sets it to the services'.
 	Access bus.Access
 	server *server.Server
 }
@@ -58,6 +58,8 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	options := &server.Options{
 		ServerName: "ballast", Host: "127.0.0.1", Port: freePort(ctx, last.URL),
 		JetStream: true, StoreDir: store, SyncAlways: true, MaxPayload: bus.MaxPayload,
+		// The default refuses streams whose limits add up to more than is free. The dispatcher watches the disk itself.
+		JetStreamMaxStore: 1 << 60,
 	}
 	if err := trust(options, authority); err != nil {
 		return nil, err
@@ -150,7 +152,7 @@ func freePort(ctx context.Context, lastURL string) int {
 // URL is where the server listens.
 func (s *Server) URL() string { return s.server.ClientURL() }
 
-// Connect joins a bus made by Start from inside the process.
+// Connect joins the bus from inside the process.
 func (s *Server) Connect(service string) (*bus.Conn, error) {
 	// Pings would only mistake a busy machine for a broken link.
 	return s.Access.Connect(service, nats.InProcessServer(s.server), nats.PingInterval(nats.DefaultPingInterval))
