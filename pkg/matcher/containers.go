@@ -76,6 +76,9 @@ func (h *heap[T]) sink(i int, item T) {
 	h.items[i] = item
 }
 
+// maxBlock is the most records that are allocated together.
+const maxBlock = 1024
+
 // slots keeps records that are found by a small number and reused. Slot zero is never given out.
 type slots[T any] struct {
 	all    []*T
@@ -85,7 +88,7 @@ type slots[T any] struct {
 // take returns a record, as its last user left it.
 func (s *slots[T]) take() (uint32, *T) {
 	if len(s.vacant) == 0 {
-		block := make([]T, min(max(len(s.all), 16), 1024))
+		block := make([]T, min(max(len(s.all), 16), maxBlock))
 		first := max(len(s.all), 1)
 		for i := range block {
 			s.all = append(s.all, &block[i])

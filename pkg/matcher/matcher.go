@@ -99,6 +99,9 @@ type scratch struct {
 	openings     openings
 	candidates   heap[*line]
 	reviewing    []*entry
+	// lastIdle is how many tasks of the step in the current search fit on an idle node of lastKind.
+	lastKind int
+	lastIdle int64
 	// fetched only keeps the compiler from dropping some reads.
 	fetched  int64
 	searches uint64

@@ -17,6 +17,8 @@ type node struct {
 	timeline
 	size
 	calendar *calendar
+	// kind is the same for the nodes of one domain that offer the same amounts.
+	kind int
 	// index is the node's place in the order of allocation; -1 in another domain.
 	index int32
 	open  bool
@@ -34,7 +36,6 @@ type node struct {
 	// spec is the Spec that this view was built from.
 	spec   *pb.NodeSpec
 	domain *domain
-	kind   int
 	// inReservation holds the calendars of the steps that name a reservation.
 	inReservation map[string]*calendar
 	keyboardIdle  policy.Duration
@@ -106,14 +107,17 @@ func (m *Matcher) indexNodes() {
 		licences: map[string]*timeline{}, calendars: newCalendars(m.policy), sets: map[nodeSetKey]*nodeSet{},
 	}
 	for name, count := range m.policy.Licences {
-		m.licences[name] = &timeline{free: amounts{memory: int64(min(count, math.MaxInt64>>8))}}
+		m.licences[name] = new(newTimeline(amounts{memory: int64(min(count, math.MaxInt64>>8))}))
 	}
 	// One block, in the order of allocation, so that a scan of the nodes reads memory in order.
 	sorted := inAllocationOrder(m.state.Nodes, m.policy.Scheduler.NodeAllocation)
 	block, kinds := make([]node, len(sorted)), map[kindKey]int{}
+	const usualEnds = 4
+	ends := make([]point, usualEnds*len(sorted))
 	for i, known := range sorted {
 		n := &block[i]
 		m.initNode(n, known)
+		n.ends = ends[usualEnds*i:][:0:usualEnds]
 		key := kindKey{n.size, n.domain, ""}
 		for _, counter := range n.spec.GetResources() {
 			key.counters += fmt.Sprintf("%q%d", counter.GetName(), counter.GetCount())
@@ -141,14 +145,14 @@ type kindKey struct {
 
 func (m *Matcher) initNode(n *node, known *state.Node) {
 	*n = node{Node: known, spec: known.Spec, size: sizeOf(known.Spec), index: -1, domain: m.domainNamed(known.Spec.GetDomain())}
-	n.free, n.calendar, n.keyboardIdle = n.total, m.calendars.of(n.Name, ""), m.policy.Traits(n.Name).KeyboardIdle
+	n.timeline, n.calendar, n.keyboardIdle = newTimeline(n.total), m.calendars.of(n.Name, ""), m.policy.Traits(n.Name).KeyboardIdle
 	for name, reservation := range m.policy.Reservations {
 		if reservation.Nodes.Match(n.Name) {
 			put(&n.inReservation, name, m.calendars.of(n.Name, name))
 		}
 	}
 	for _, counter := range n.spec.GetResources() {
-		put(&n.counters, counter.GetName(), &timeline{free: amounts{memory: countOf(n.spec.GetResources(), counter.GetName())}})
+		put(&n.counters, counter.GetName(), new(newTimeline(amounts{memory: countOf(n.spec.GetResources(), counter.GetName())})))
 	}
 	m.byIndex[known.Index] = n
 	n.domain.cpus += int64(n.total.cpus)

@@ -207,7 +207,9 @@ func (m *Matcher) rebuild() {
 	}
 	m.indexNodes()
 	m.hostsEpoch, m.ranker, m.aged = m.epoch, fairshare.RankerOf(m.state), m.now
-	steps := make([]*state.Step, 0, m.state.LiveSteps)
+	live := m.state.LiveSteps
+	m.entries.all, m.shapes.all, m.lines.all = make([]*entry, 0, live+maxBlock), make([]*shape, 0, live+maxBlock), make([]*line, 0, live+maxBlock)
+	steps := make([]*state.Step, 0, live)
 	for step := range m.state.Live() {
 		steps = append(steps, step)
 	}

@@ -14,7 +14,7 @@ const (
 )
 
 // openings is a heap of the times at which nodes gain room, ties going to the later node. A full plan
-// spends most of its time here, so each is packed in one number, which makes it three times as fast as heap.
+// spends most of its time here, so each is packed in one number and compared directly.
 type openings struct {
 	from, before state.Time
 	items        []uint64

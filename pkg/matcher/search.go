@@ -79,6 +79,7 @@ func (f *family) addFloor(added floor) {
 // sweep walks forward through the times at which nodes gain room, until they have enough together.
 // It leaves their rooms in m.rooms, the last to come free first, so that what is idle now is left for backfill.
 func (m *Matcher) sweep(f *family, s *shape, from, before state.Time) state.Time {
+	m.lastKind = 0
 	if n := f.set.only; n != nil {
 		m.rooms = append(m.rooms[:0], spot{n, int32(s.tasks)})
 		if !n.open || s.nodes() > 1 {
@@ -163,7 +164,7 @@ func (m *Matcher) verify(f *family, s *shape, at, horizon state.Time) bool {
 // opensAt is when a node's tenants and outside load let a family's steps in.
 func (m *Matcher) opensAt(f *family, n *node) (at state.Time) {
 	if n.tenants.shutOut(f) {
-		at = n.emptyAt()
+		at = n.emptyAt
 	}
 	if n.load > n.total.cpus-n.free.cpus {
 		at = max(at, m.now.Add(loadPatience))
@@ -195,7 +196,10 @@ func (m *Matcher) roomAt(f *family, s *shape, n *node, at state.Time) int32 {
 
 // firstRoom is the first start at which a node has room for some tasks; past the horizon, only a lower bound.
 func (m *Matcher) firstRoom(f *family, s *shape, n *node, tasks int64, from, horizon state.Time) state.Time {
-	if tasks > int64(s.tasksWhenIdle(&n.size, n.spec)) {
+	if m.lastKind != n.kind {
+		m.lastKind, m.lastIdle = n.kind, int64(s.tasksWhenIdle(&n.size, n.spec))
+	}
+	if tasks > m.lastIdle {
 		return never
 	}
 	need, calendar := s.plannedShare(&n.size, int32(tasks)), n.calendarFor(f.set.reservation)

@@ -43,7 +43,9 @@ type point struct {
 // a running sum at a cursor. Successive questions are about nearby times, which makes them cheap
 // even when thousands of steps share the timeline.
 type timeline struct {
-	free amounts
+	free, whole amounts
+	// emptyAt is when the last running step ends.
+	emptyAt state.Time
 	// ends say what comes back, and when. One that is overdue counts from the next moment on.
 	ends []point
 	// booked says what is booked from each point until the next. The last is zero.
@@ -54,6 +56,8 @@ type timeline struct {
 	// near is where in booked the last question was.
 	near int
 }
+
+func newTimeline(whole amounts) timeline { return timeline{free: whole, whole: whole} }
 
 // after returns the index of the first point later than a time.
 func after(points []point, at state.Time) int {
@@ -97,6 +101,9 @@ func (t *timeline) hold(a amounts, end state.Time) {
 		if t.ends = slices.Delete(t.ends, i, i+1); i < t.cursor {
 			t.cursor--
 		}
+	}
+	if t.emptyAt = 0; len(t.ends) > 0 {
+		t.emptyAt = t.ends[len(t.ends)-1].at
 	}
 }
 
@@ -145,6 +152,13 @@ func (t *timeline) retreat() {
 
 // freeAt is what running steps leave free at a future time.
 func (t *timeline) freeAt(at state.Time) amounts {
+	if at >= t.emptyAt {
+		return t.whole
+	}
+	return t.seek(at)
+}
+
+func (t *timeline) seek(at state.Time) amounts {
 	for t.cursor < len(t.ends) && t.ends[t.cursor].at <= at {
 		t.advance()
 	}
@@ -152,14 +166,6 @@ func (t *timeline) freeAt(at state.Time) amounts {
 		t.retreat()
 	}
 	return t.free.plus(t.passed)
-}
-
-// emptyAt is when the last running step ends.
-func (t *timeline) emptyAt() state.Time {
-	if len(t.ends) == 0 {
-		return 0
-	}
-	return t.ends[len(t.ends)-1].at
 }
 
 // least is what stays free throughout a span, given what is free at its start before bookings.
@@ -214,12 +220,17 @@ func (t *timeline) firstFree(need amounts) state.Time {
 // firstFit is the earliest future start from which an amount stays free for a length of time.
 // Past the horizon it stops looking, and the answer is only a lower bound.
 func (t *timeline) firstFit(need amounts, from, horizon state.Time, length state.Duration) state.Time {
-	start := max(from, t.firstFree(need))
+	start := from
+	if from < t.emptyAt || !t.whole.covers(need) {
+		start = max(from, t.firstFree(need))
+	}
 	for i := max(t.bookedAfter(start)-1, 0); i < len(t.booked)-1 && t.booked[i].at < start.Add(length) && start <= horizon; i++ {
 		taken, until := t.booked[i].amounts, t.booked[i+1].at
 		for at := max(start, t.booked[i].at); at < until && !t.freeAt(at).minus(taken).covers(need); start = at {
-			if at = until; t.cursor < len(t.ends) {
-				at = min(at, t.ends[t.cursor].at)
+			if at < t.emptyAt {
+				at = min(until, t.ends[t.cursor].at)
+			} else {
+				at = until
 			}
 		}
 	}
