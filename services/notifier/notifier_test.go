@@ -168,6 +168,16 @@ func TestTheCapHoldsAcrossARestart(t *testing.T) {
 	}
 }
 
+func TestABacklogLargerThanABatchReachesTheOutboxWhole(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.withMail().Stop()
+	r.runJobs(1000, &pb.Mail{OnStart: true, OnSuccess: true})
+	r.start()
+	r.wantEachOnce(0, 0)
+	r.eventually("2,000 mails wait", func() bool { return r.outbox().GetDestinations()[0].GetWaiting() == 2000 })
+}
+
 func TestADeferredMailHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -234,30 +244,4 @@ func TestAMailAndItsEventsCarryTheJobsTrace(t *testing.T) {
 	if event := r.events()[0]; !strings.Contains(event.GetTraceparent(), traceID) {
 		t.Errorf("the first event: %v", event)
 	}
-}
-
-// BenchmarkFeed takes the tasks of an array from the log to the feed and to its subjects. It reports the time a task.
-func BenchmarkFeed(b *testing.B) {
-	r := newRig(b)
-	r.config.FeedBytes = 256 << 20
-	r.record(facts.Submit(1, uint32(b.N), onEnd))
-	var events []*pb.Event
-	for step := range uint32(b.N) {
-		events = append(events, facts.Start(1, step), facts.End(1, step, pb.Outcome_OUTCOME_COMPLETED))
-		if len(events) == 200 || int(step) == b.N-1 {
-			r.record(events...)
-			events = nil
-		}
-	}
-	ended, err := r.conn.SubscribeSync(string(bus.Events("ann", "job.ended")))
-	must(b, errors.Join(err, r.conn.Flush()))
-	b.ReportAllocs()
-	b.ResetTimer()
-	r.start()
-	_, err = ended.NextMsg(5 * time.Minute)
-	b.StopTimer()
-	must(b, err)
-	stream, err := r.conn.JS.Stream(b.Context(), "BALLAST_FEED")
-	must(b, err)
-	b.ReportMetric(float64(stream.CachedInfo().State.Bytes)/float64(b.N), "stored-B/op")
 }

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"strconv"
 	"time"
@@ -19,8 +20,10 @@ import (
 const (
 	// postAtOnce leaves room, under the server's 1,000 messages in an atomic batch, for the last event's deliveries.
 	postAtOnce = 900
-	// saveEvery is how many pages that call for no delivery are read before the cursor is stored anyway.
+	// saveEvery is how many pages are read before the cursor is stored, with deliveries or without.
 	saveEvery = 200
+	// restAfterPost lets a burst's deliveries gather: an atomic batch costs the bus as much as 150 messages in it.
+	restAfterPost = time.Second
 	// lookEvery covers lost news of the feed's growth, and deliveries that fall due.
 	lookEvery = 15 * time.Second
 )
@@ -47,59 +50,66 @@ func (q *queue) loadPoster(ctx context.Context) (*poster, error) {
 
 func (q *queue) post(ctx context.Context, progress func()) error {
 	p, err := q.loadPoster(ctx)
-	for err == nil {
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
 		grown := q.feed.Grown()
-		var atEnd bool
-		if atEnd, err = p.postPage(ctx); err != nil {
-			break
+		deliveries, atEnd, err := p.gather(ctx)
+		if err == nil && (len(deliveries) > 0 || p.unsaved >= saveEvery) {
+			err = p.store(ctx, deliveries)
 		}
-		if progress(); atEnd {
-			select {
-			case <-grown:
-			case <-time.After(lookEvery):
-			case <-ctx.Done():
-				return nil
-			}
+		if err != nil {
+			return err
+		}
+		if progress(); !atEnd {
+			continue
+		}
+		if len(deliveries) > 0 {
+			pause(ctx, restAfterPost)
+			continue
+		}
+		select {
+		case <-grown:
+		case <-time.After(lookEvery):
+		case <-ctx.Done():
 		}
 	}
-	return err
+	return nil
 }
 
-func (p *poster) postPage(ctx context.Context) (atEnd bool, err error) {
-	page, err := p.feed.Read(ctx, p.cursor.GetAfter())
-	if err != nil {
-		return false, err
-	}
+// gather moves the cursor on, to the feed's end or as far as one batch holds, and returns the deliveries that it has passed.
+func (p *poster) gather(ctx context.Context) (deliveries []*pb.Delivery, atEnd bool, err error) {
 	now := time.Now()
-	deliveries := p.to.Due(p.cursor, now)
-	p.cursor.After, atEnd = page.Next, page.AtEnd && len(deliveries) == 0
-	for _, event := range page.Events {
-		if len(deliveries) >= postAtOnce {
-			p.cursor.After = event.ID - 1
-			break
+	deliveries = p.to.Due(p.cursor, now)
+	for ; p.unsaved < saveEvery; p.unsaved++ {
+		page, err := p.feed.Read(ctx, p.cursor.GetAfter())
+		if err != nil || page.AtEnd {
+			return deliveries, true, err
 		}
-		more, err := p.to.Prepare(event, p.cursor, now)
-		if err != nil {
-			return false, err
+		if page.Missed {
+			slog.Warn("the event feed has dropped events before they reached the outbox, and what they called for is not sent: raise BALLAST_FEED_BYTES", "destination", p.to.Name())
+			telemetry.Counter("ballast.outbox.gaps", "Times that the event feed dropped events before they reached the outbox").Add(ctx, 1)
 		}
-		for i, delivery := range more {
-			delivery.Id = strconv.FormatInt(event.GetTimeMs(), 10) + "-" + strconv.FormatUint(event.ID, 10) + "-" + strconv.Itoa(i)
-			delivery.TimeMs, delivery.Traceparent = event.GetTimeMs(), event.GetTraceparent()
-			delivery.Job, delivery.Step = event.GetData().GetJob(), event.GetData().GetStep()
+		for _, event := range page.Events {
+			if len(deliveries) >= postAtOnce {
+				p.cursor.After = event.ID - 1
+				return deliveries, false, nil
+			}
+			more, err := p.to.Prepare(event, p.cursor, now)
+			if err != nil {
+				return nil, false, err
+			}
+			for i, delivery := range more {
+				delivery.Id = fmt.Sprintf("%d-%d-%d", event.GetTimeMs(), event.ID, i)
+				delivery.TimeMs, delivery.Traceparent = event.GetTimeMs(), event.GetTraceparent()
+				delivery.Job, delivery.Step = event.GetData().GetJob(), event.GetData().GetStep()
+			}
+			deliveries = append(deliveries, more...)
 		}
-		deliveries = append(deliveries, more...)
+		p.cursor.After = page.Next
 	}
-	if !page.AtEnd {
-		p.unsaved++
-	}
-	if len(deliveries) > 0 || p.unsaved >= saveEvery || page.Missed {
-		err = p.store(ctx, deliveries)
-	}
-	if page.Missed && err == nil {
-		slog.Warn("the event feed has dropped events before they reached the outbox, and what they called for is not sent: raise BALLAST_FEED_BYTES", "destination", p.to.Name())
-		telemetry.Counter("ballast.outbox.gaps", "Times that the event feed dropped events before they reached the outbox").Add(ctx, 1)
-	}
-	return atEnd, err
+	return deliveries, false, nil
 }
 
 func (p *poster) store(ctx context.Context, deliveries []*pb.Delivery) error {
