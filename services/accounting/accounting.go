@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ballast-sched/ballast/pkg/api"
@@ -39,6 +40,8 @@ type service struct {
 	conn  *bus.Conn
 	log   *joblog.Log
 	store *store.Store
+	// warnings keeps the clients' retries from filling the log.
+	warnings rate.Sometimes
 
 	mutex   sync.Mutex
 	session *session // nil while there is none
@@ -59,7 +62,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 		return err
 	}
 	defer database.Close()
-	s := &service{conn: conn, log: log, store: database, opened: make(chan struct{})}
+	s := &service{conn: conn, log: log, store: database, warnings: rate.Sometimes{Interval: time.Minute}, opened: make(chan struct{})}
 	if err := errors.Join(
 		serve(ctx, s, api.History, (*session).history),
 		serve(ctx, s, api.Usage, (*session).usage),
@@ -144,7 +147,7 @@ func (s *service) databaseError(err error) error {
 	if _, ours := errors.AsType[*pb.Error](err); ours || err == nil {
 		return err
 	}
-	slog.Warn("a query failed", "database", s.store.Name, "error", err)
+	s.warnings.Do(func() { slog.Warn("a query failed", "database", s.store.Name, "error", err) })
 	return errNoDatabase()
 }
 

@@ -1,6 +1,7 @@
 package accounting
 
 import (
+	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -264,6 +265,7 @@ func TestLogIsTrimmedBehindTheCheckpointAndANewDatabaseStartsFromThePresent(t *t
 	r.runArray("ann", checkpointEvery)
 	r.commit(100)
 	r.total()
+	r.total() // the first lets the array go, and so makes a checkpoint worth writing
 	head, jobs := r.State.Snapshot()
 	_, err := r.log.SaveSnapshot(t.Context(), r.end, head, jobs)
 	must(t, err)
@@ -292,15 +294,17 @@ func TestAnotherClustersDatabaseIsRefused(t *testing.T) {
 		r.commit(100)
 	}
 	first := newRig(t, config, "")
-	tell(first, checkpointEvery)
+	tell(first, 200)
 	first.restart()
 	first.total()
 	first.stop()
-	for _, steps := range []uint32{1, checkpointEvery + 500} {
+	for _, steps := range []uint32{1, 500} {
 		other := newRig(t, config, "")
 		other.Pass(state.Hour)
 		tell(other, steps)
-		if err := Run(t.Context(), other.conn, config, func() {}); !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "another job log") {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		if err := Run(ctx, other.conn, config, func() {}); !errors.Is(err, store.ErrUnusable) || !strings.Contains(err.Error(), "another job log") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -19,7 +19,7 @@ const checkpointEvery = 2000
 
 // checkpointDue says whether replaying the log since the last checkpoint would cost more than writing another.
 func (b *books) checkpointDue() bool {
-	return b.replayCost >= max(checkpointEvery, 2*b.state.LiveSteps, b.checkpointSize/32)
+	return b.replayCost >= max(checkpointEvery, 3*(b.state.LiveSteps+b.state.EndedSteps), b.checkpointSize/32)
 }
 
 // checkpoint describes the books. It must be written with all their pending rows, since it leaves out the ended jobs.

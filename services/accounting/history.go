@@ -2,7 +2,6 @@ package accounting
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -65,7 +64,7 @@ func (s *session) history(ctx context.Context, user string, request *pb.HistoryR
 	s.view(func(b *books) {
 		if err == nil {
 			page = listing.NewPage(b.state.Cluster, request.GetDetails())
-			q.merge(b.state.Select(q.Query), page)
+			q.merge(b, page)
 		}
 		if s.readers[began]--; s.readers[began] == 0 {
 			delete(s.readers, began)
@@ -88,7 +87,7 @@ func (q *search) read(ctx context.Context, from *store.Store, jobs []uint64) err
 	} else if users := q.Selection.GetUsers(); len(users) <= listedUsers {
 		span.Users = users
 	}
-	var lastJob *state.Job
+	var named namedSteps
 	for record, err := range from.History(ctx, span) {
 		if err != nil {
 			return err
@@ -101,41 +100,59 @@ func (q *search) read(ctx context.Context, from *store.Store, jobs []uint64) err
 			q.next = &first
 			break
 		}
-		if lastJob != nil && lastJob.ID == first.Job && !q.names(lastJob, record.FirstStep, record.LastStep) {
+		if named.job == first.Job && !named.anyBetween(record.FirstStep, record.LastStep) {
 			continue
 		}
 		steps, err := stepsOf(record)
 		if err != nil {
 			return err
 		}
-		lastJob = steps[0].Job
-		q.pick(steps)
+		if named.job != first.Job {
+			named = q.namedIn(steps[0].Job)
+		}
+		q.pick(steps, named)
 	}
 	// The records of one job may interleave.
 	slices.SortFunc(q.found, func(a, b *state.Step) int { return a.ID().Compare(b.ID()) })
 	return nil
 }
 
-func (q *search) pick(steps []state.Step) {
+func (q *search) pick(steps []state.Step, named namedSteps) {
 	q.scanned += len(steps)
 	for i := range steps {
-		if step := &steps[i]; step.ID().Compare(q.From) >= 0 && q.inTime(step) && q.names(step.Job, step.Index, step.Index) && q.Picks(step) {
+		if step := &steps[i]; step.ID().Compare(q.From) >= 0 && q.inTime(step) && named.anyBetween(step.Index, step.Index) && q.Picks(step) {
 			q.found = append(q.found, step)
 		}
 	}
 }
 
-// names says whether the query's ids, if it has any, take in any of a job's steps from first to last.
-func (q *search) names(job *state.Job, first, last uint32) bool {
-	return len(q.refs) == 0 || slices.ContainsFunc(q.refs[job.ID], func(ref *pb.JobRef) bool {
-		index, found := ref.GetStep(), true
+// namedSteps are the steps of one job that a query's ids take in: all of them, or those listed, in order.
+type namedSteps struct {
+	job     state.JobID
+	all     bool
+	indexes []uint32
+}
+
+func (q *search) namedIn(job *state.Job) namedSteps {
+	named := namedSteps{job: job.ID, all: len(q.refs) == 0}
+	for _, ref := range q.refs[job.ID] {
+		index, found := ref.GetStep(), ref.Step != nil
 		if ref.ArrayIndex != nil {
 			index, found = job.Spec().GetArray().Step(ref.GetArrayIndex())
-		} else if ref.Step == nil {
-			return true
+		} else if !found {
+			named.all = true
 		}
-		return found && first <= index && index <= last
-	})
+		if found {
+			named.indexes = append(named.indexes, index)
+		}
+	}
+	slices.Sort(named.indexes)
+	return named
+}
+
+func (n namedSteps) anyBetween(first, last uint32) bool {
+	i, _ := slices.BinarySearch(n.indexes, first)
+	return n.all || i < len(n.indexes) && n.indexes[i] <= last
 }
 
 func (q *search) inTime(step *state.Step) bool {
@@ -143,7 +160,7 @@ func (q *search) inTime(step *state.Step) bool {
 }
 
 // merge fills the page in order, from the steps found and those in the books.
-func (q *search) merge(inBooks iter.Seq[*state.Step], page *listing.Page) {
+func (q *search) merge(b *books, page *listing.Page) {
 	end := state.StepID{Job: math.MaxUint64}
 	if q.next != nil {
 		end, page.Response.Next = *q.next, q.next.Ref()
@@ -154,7 +171,11 @@ func (q *search) merge(inBooks iter.Seq[*state.Step], page *listing.Page) {
 			return true
 		}
 		last = step.ID()
-		return page.Add(step) != nil
+		row := page.Add(step)
+		if row != nil {
+			row.Parked = b.limits.Parked(step) != nil
+		}
+		return row != nil
 	}
 	addFound := func(before state.StepID) bool {
 		for ; len(q.found) > 0 && q.found[0].ID().Compare(before) < 0; q.found = q.found[1:] {
@@ -164,7 +185,7 @@ func (q *search) merge(inBooks iter.Seq[*state.Step], page *listing.Page) {
 		}
 		return true
 	}
-	for step := range inBooks {
+	for step := range b.state.Select(q.Query) {
 		if step.ID().Compare(end) >= 0 {
 			break
 		}

@@ -24,6 +24,8 @@ const maxBacklog = 200_000
 // has is worked out again and not written.
 type session struct {
 	*service
+	// loaded is how far the database had got when the session began.
+	loaded store.Progress
 	writer writer
 	// reviewing lets one review of the projects run at a time.
 	reviewing sync.Mutex
@@ -58,7 +60,7 @@ func (s *service) load(ctx context.Context) (*session, error) {
 		return nil, s.store.Unusable("its checkpoint cannot be read (%v): restore it from a backup, or run the newer Ballast that wrote it", err)
 	}
 	return &session{
-		service: s, books: restored, position: progress.Checkpoint, stored: progress.Position,
+		service: s, loaded: progress, books: restored, position: progress.Checkpoint, stored: progress.Position,
 		changed: make(chan struct{}), readers: map[joblog.Position]int{},
 		writer: writer{turn: make(chan struct{}, 1), hurry: make(chan struct{}, 1)},
 	}, nil
@@ -142,15 +144,15 @@ func (s *session) follow(ctx context.Context) error {
 func (s *session) apply(at joblog.Position, events []*pb.Event) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if at == s.loaded.Position && len(events) > 0 && events[len(events)-1].GetTimeMs() != s.loaded.TimeMs {
+		return s.foreign()
+	}
 	if at == s.position {
-		if len(events) > 0 && state.Time(events[len(events)-1].GetTimeMs()) != s.books.state.Now {
-			return s.foreign()
-		}
 		return nil
 	}
 	for _, event := range events {
 		if err := s.books.apply(at, event); err != nil {
-			return s.store.Unusable("position %d of the job log does not follow from its checkpoint: %v", at, err)
+			return s.store.Unusable("position %d of the job log does not follow from its checkpoint (%v): it is damaged, or of another job log", at, err)
 		}
 	}
 	if s.position = at; at <= s.stored {

@@ -37,9 +37,7 @@ type writer struct {
 
 func (s *session) keepWriting(ctx context.Context) error {
 	for failing := false; ; {
-		err := s.await(ctx, func(b *books) bool {
-			return s.taken > s.stored || s.position > s.stored && (!b.pending.empty() || b.checkpointDue())
-		})
+		err := s.await(ctx, func(*books) bool { return s.taken > s.stored || s.hasWork() })
 		if err != nil {
 			return err
 		}
@@ -67,6 +65,11 @@ func (s *session) keepWriting(ctx context.Context) error {
 	}
 }
 
+// hasWork is false while the books are still replaying what the database has.
+func (s *session) hasWork() bool {
+	return s.position >= s.stored && (!s.books.pending.empty() || s.books.checkpointDue())
+}
+
 // flush writes the pending rows. It calls look as it takes them from the books, and read once
 // they are committed and before any more are, so that the two see one moment.
 func (s *session) flush(ctx context.Context, look func(*books), read func() error) error {
@@ -92,10 +95,10 @@ func (s *session) take(look func(*books)) {
 	var checkpoint *pb.Checkpoint
 	changes := &store.Changes{}
 	s.view(func(b *books) {
-		if look(b); s.position <= s.stored {
+		if look(b); !s.hasWork() {
 			return
 		}
-		changes.From, changes.To, s.taken = s.stored, s.position, s.position
+		changes.From, changes.To, changes.TimeMs, s.taken = s.stored, s.position, int64(b.state.Now), s.position
 		rows, b.pending = b.pending, newPending()
 		if b.checkpointDue() {
 			checkpoint, b.replayCost = b.checkpoint(), 0
@@ -140,6 +143,7 @@ func (s *session) commit(ctx context.Context) error {
 			telemetry.Accounting.Record(telemetry.SpanOf(step, "account", began, time.Now()))
 		}
 		s.forgetStored()
+		s.announce() // with less in the books, a checkpoint may be due
 	})
 	w.unwritten, w.traced = nil, nil
 	if checkpoint > w.accounted && s.log.SetAccounted(ctx, checkpoint) == nil { // else next time: it only delays trimming

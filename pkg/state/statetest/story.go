@@ -77,6 +77,9 @@ func (s *Story) Account(name, parent string, members ...string) {
 
 // SubmitJob queues a job.
 func (s *Story) SubmitJob(user string, spec *pb.JobSpec) *state.Job {
+	for _, step := range spec.GetSteps() {
+		step.PackLaunch()
+	}
 	record := &pb.JobRecord{Id: uint64(s.State.LastJob + 1), User: user, Spec: spec}
 	s.Apply(&pb.Event{Fact: &pb.Event_JobSubmitted{JobSubmitted: &pb.JobSubmitted{Job: record}}})
 	return s.State.Job(s.State.LastJob)

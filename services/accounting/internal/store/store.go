@@ -88,16 +88,18 @@ func (s *Store) Close() error { return s.db.Close() }
 type Progress struct {
 	// Position is that of the rows, and Checkpoint that of the checkpoint, which is never later.
 	Position, Checkpoint joblog.Position
+	// TimeMs is that of the last event at Position. It tells this log from any other.
+	TimeMs int64
 }
 
 // Load brings the tables up to this version, and returns the progress and the checkpoint.
 func (s *Store) Load(ctx context.Context) (progress Progress, checkpoint []byte, err error) {
 	if err = s.migrate(ctx); err == nil {
 		// One statement, so that the parts are all of one checkpoint.
-		const query = `SELECT position, progress.checkpoint, content FROM progress LEFT JOIN checkpoint ON TRUE ORDER BY part`
+		const query = `SELECT position, time_ms, progress.checkpoint, content FROM progress LEFT JOIN checkpoint ON TRUE ORDER BY part`
 		err = s.query(ctx, query, nil, func(rows *sql.Rows) error {
 			var part sql.RawBytes
-			err := rows.Scan(&progress.Position, &progress.Checkpoint, &part)
+			err := rows.Scan(&progress.Position, &progress.TimeMs, &progress.Checkpoint, &part)
 			checkpoint = append(checkpoint, part...)
 			return err
 		})

@@ -95,7 +95,7 @@ var everywhere = map[string]func(t *testing.T, reopen func() *Store){
 		write(t, s, &Changes{To: 1, Checkpoint: large})
 		write(t, s, &Changes{From: 1, To: 2, Checkpoint: smaller})
 		write(t, s, &Changes{From: 2, To: 3})
-		if progress, got, err := s.Load(t.Context()); err != nil || progress != (Progress{3, 2}) || !bytes.Equal(got, smaller) {
+		if progress, got, err := s.Load(t.Context()); err != nil || progress != (Progress{Position: 3, Checkpoint: 2}) || !bytes.Equal(got, smaller) {
 			t.Errorf("got %v and %d bytes, %v", progress, len(got), err)
 		}
 	},

@@ -24,6 +24,8 @@ var ErrOvertaken = errors.New("another accounting service has written to the dat
 type Changes struct {
 	// From is exclusive.
 	From, To joblog.Position
+	// TimeMs is that of the last event.
+	TimeMs   int64
 	History  []Record
 	Usage    map[UsageKey]*Usage
 	Capacity map[accounts.Day]*Capacity
@@ -73,7 +75,7 @@ func (s *Store) Write(ctx context.Context, changes *Changes) (checkpoint joblog.
 		if changes.Checkpoint != nil {
 			checkpoint = changes.To
 		}
-		w.exec(`UPDATE progress SET position = $1, checkpoint = $2`, int64(changes.To), int64(checkpoint))
+		w.exec(`UPDATE progress SET position = $1, time_ms = $2, checkpoint = $3`, int64(changes.To), changes.TimeMs, int64(checkpoint))
 		w.write(changes)
 		return w.err
 	})

@@ -2,13 +2,14 @@
 -- +goose NO TRANSACTION
 -- +goose Up
 
--- The log up to `position` has produced the rows below. One row.
+-- The log up to `position` has produced the rows below. `time_ms` is that of its last event. One row.
 CREATE TABLE IF NOT EXISTS progress (
     id         BIGINT PRIMARY KEY,
     position   BIGINT NOT NULL,
+    time_ms    BIGINT NOT NULL,
     checkpoint BIGINT NOT NULL
 );
-INSERT INTO progress (id, position, checkpoint) VALUES (1, 0, 0) ON CONFLICT DO NOTHING;
+INSERT INTO progress (id, position, time_ms, checkpoint) VALUES (1, 0, 0, 0) ON CONFLICT DO NOTHING;
 
 -- A ballast.v1.Checkpoint as of progress.checkpoint, in parts.
 CREATE TABLE IF NOT EXISTS checkpoint (
