@@ -4,6 +4,7 @@ package databasetest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/url"
 	"os"
 	"os/exec"
@@ -40,20 +41,29 @@ func Open(t testing.TB) *Server {
 	return &Server{t: t, url: address}
 }
 
-// Start runs PostgreSQL, on a Unix socket alone, until the test ends. It skips the test if PostgreSQL is not installed.
-func Start(t testing.TB) *Server {
-	t.Helper()
+// Programs returns the directory of PostgreSQL's server programs.
+func Programs() (string, error) {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // the pattern is well formed
 	if onPath, err := exec.LookPath("initdb"); err == nil {
 		found = append(found, onPath)
 	}
 	if len(found) == 0 {
-		t.Skip("PostgreSQL is not installed")
+		return "", errors.New("PostgreSQL is not installed")
+	}
+	return filepath.Dir(found[len(found)-1]), nil
+}
+
+// Start runs PostgreSQL, on a Unix socket alone, until the test ends. It skips the test if PostgreSQL is not installed.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	bin, err := Programs()
+	if err != nil {
+		t.Skip(err)
 	}
 	dir, err := os.MkdirTemp("", "ballast-pg-") // t.TempDir is closed to other users, and too long for a socket
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	s := &Server{t: t, bin: filepath.Dir(found[len(found)-1]), dir: dir}
+	s := &Server{t: t, bin: bin, dir: dir}
 	s.url = &url.URL{Scheme: "postgres", User: url.User("ballast"), Path: "/postgres", RawQuery: url.Values{"host": {dir}}.Encode()}
 	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
 		user, err := new(users.Directory).ByName("postgres")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +20,8 @@ const patience = 90 * time.Second
 // Process is one ballastd of a cluster.
 type Process struct {
 	Name string
+	// Command runs ballastd. It may be changed between starts, to another build or to a wrapper that execs one.
+	Command []string
 
 	cluster   *Cluster
 	env, args []string
@@ -41,7 +44,7 @@ func (p *Process) Start(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	command := p.cluster.command(context.Background(), p.env, "ballastd", p.args...)
+	command := p.cluster.command(context.Background(), p.env, p.Command[0], slices.Concat(p.Command[1:], p.args)...)
 	// In a group of its own, an interrupt does not reach it before its jobs are cancelled.
 	command.Stderr, command.SysProcAttr = log, &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := command.StdoutPipe()

@@ -1,4 +1,4 @@
-// Package replicated runs the many-machine form of a cluster on this machine's loopback, with the
+// Package replicated runs the many-machine form of a cluster on this machine, with the
 // commands that a site would type. It serves `make cluster`, tests and fault runs.
 package replicated
 
@@ -33,6 +33,10 @@ type Options struct {
 	Nodes, CPUs, Domains int
 	// Env is added to every process's.
 	Env []string
+	// Addresses are the three bus servers' for clients, then their three for one another. Default: free ports on loopback.
+	Addresses []string
+	// Prepare, if set, sees each process before its first start.
+	Prepare func(*Process) error
 }
 
 // Cluster is three bus servers, two each of dispatcher, submit, scheduler and notifier, the other services, and the nodes.
@@ -70,10 +74,12 @@ func Start(ctx context.Context, options Options) (c *Cluster, err error) {
 	return c, nil
 }
 
-func (c *Cluster) start(ctx context.Context) error {
-	addresses, err := FreeAddresses(ctx, 6)
-	if err != nil {
-		return err
+func (c *Cluster) start(ctx context.Context) (err error) {
+	addresses := c.Addresses
+	if addresses == nil {
+		if addresses, err = FreeAddresses(ctx, 6); err != nil {
+			return err
+		}
 	}
 	if _, err := c.Run(ctx, "ballastd", "init", "--dir", c.Dir, "--bus", strings.Join(addresses[:3], ","), "--routes", strings.Join(addresses[3:], ",")); err != nil {
 		return err
@@ -119,7 +125,7 @@ func FreeAddresses(ctx context.Context, count int) (addresses []string, err erro
 }
 
 func (c *Cluster) command(ctx context.Context, env []string, program string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, filepath.Join(c.Bin, program), args...)
+	command := exec.CommandContext(ctx, program, args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "BALLAST_SOCKET=") })
 	command.Env = slices.Concat(inherited, c.Env, env)
 	return command
@@ -127,7 +133,7 @@ func (c *Cluster) command(ctx context.Context, env []string, program string, arg
 
 // Run runs one of the binaries against the cluster, and returns its standard output.
 func (c *Cluster) Run(ctx context.Context, program string, args ...string) (string, error) {
-	output, err := c.command(ctx, []string{"BALLAST_SOCKET=" + c.Socket()}, program, args...).Output()
+	output, err := c.command(ctx, []string{"BALLAST_SOCKET=" + c.Socket()}, filepath.Join(c.Bin, program), args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(exit.Stderr))
 	}
@@ -135,15 +141,21 @@ func (c *Cluster) Run(ctx context.Context, program string, args ...string) (stri
 }
 
 func (c *Cluster) add(name string, env []string, args ...string) {
-	c.processes = append(c.processes, &Process{Name: name, cluster: c, env: env, args: args})
+	c.processes = append(c.processes, &Process{Name: name, Command: []string{filepath.Join(c.Bin, "ballastd")}, cluster: c, env: env, args: args})
 }
 
 func (c *Cluster) startNew(ctx context.Context) error {
 	var starting errgroup.Group
 	for _, p := range c.processes {
-		if p.command == nil {
-			starting.Go(func() error { return p.Start(ctx) })
+		if p.command != nil {
+			continue
 		}
+		if c.Prepare != nil {
+			if err := c.Prepare(p); err != nil {
+				return errors.Join(err, starting.Wait())
+			}
+		}
+		starting.Go(func() error { return p.Start(ctx) })
 	}
 	return starting.Wait()
 }
