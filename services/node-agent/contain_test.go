@@ -87,7 +87,7 @@ func TestProcessorTimeOfAllProcesses(t *testing.T) {
 		o := r.shell("(sh -c 'while :; do :; done' &); sleep 100")
 		o.launch.Limits = []*pb.ProcessLimit{{Kind: pb.LimitKind_LIMIT_KIND_JOB_CPU, Hard: proto.Int64(1)}}
 		usage := r.expect(r.start(o), pb.Outcome_OUTCOME_TIMEOUT, "processor time").GetUsage()
-		if usage.GetUserCpuUs() < 800_000 {
+		if usage.GetUserCpuUs() == 0 || usage.GetUserCpuUs()+usage.GetSystemCpuUs() < 999_000 {
 			t.Errorf("usage is %v", usage)
 		}
 		if usage := r.expect(r.start(r.shell("true")), completed).GetUsage(); usage.GetUserCpuUs() > 500_000 {
