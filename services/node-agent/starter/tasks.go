@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,8 @@ const (
 	window = 512 << 10
 	// eventBytes is about what an event costs besides its content.
 	eventBytes = 128
+
+	firstAnswerDelay = 10 * time.Millisecond
 )
 
 // launch is the tasks that one srun has on this node.
@@ -126,6 +129,12 @@ func (l *launch) poll(ctx context.Context, received uint64) *pb.TasksResponse {
 	}
 	// A poll that its client gave up on may find that a later one has moved on.
 	l.mu.await(ctx, func() bool { return len(l.events) > 0 || l.running == 0 || l.first != received })
+	if received == 0 && len(l.events) > 0 && l.spec.GetTerminal() == nil {
+		// A short command's output and exit then take one call.
+		brief, cancel := context.WithTimeout(ctx, firstAnswerDelay)
+		defer cancel()
+		l.mu.await(brief, func() bool { return l.running == 0 || l.bytes >= window })
+	}
 	if l.first != received {
 		return &pb.TasksResponse{}
 	}

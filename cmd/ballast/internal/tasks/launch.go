@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -122,6 +123,8 @@ func (l *launch) divide() {
 func (l *launch) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// Output passes through a heap that is otherwise tiny, and would be collected every few calls.
+	debug.SetGCPercent(800)
 	l.divide()
 	var others []string
 	for _, r := range l.nodes {
