@@ -3,6 +3,7 @@
 package clients
 
 import (
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -40,7 +41,13 @@ func TestSnakemake(t *testing.T) {
 	c := clustertest.Start(t, "--cpus", "4", "--memory", "8000MB")
 	c.Env = append(c.Env, "USER="+strings.TrimSpace(c.Run("id", "-un")), "HOME="+c.Work)
 	c.Write("Snakefile", snakefile)
-	c.Run("snakemake", "--slurm", "--jobs", "2", "total.txt")
+	// It looks at its jobs only every 33 seconds, so it needs longer than other commands get.
+	limited := c.Command("snakemake", "--slurm", "--jobs", "2", "total.txt")
+	workflow := exec.CommandContext(t.Context(), limited.Path, limited.Args[1:]...)
+	workflow.Dir, workflow.Env = limited.Dir, limited.Env
+	if said, err := workflow.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, said)
+	}
 	if got, want := c.Read("total.txt"), "part 1 in No_Class\npart 2 in No_Class\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -144,7 +151,7 @@ from fireworks.user_objects.queue_adapters.common_adapter import CommonAdapter
 
 def submit(command):
     adapter = CommonAdapter(sys.argv[1], queue="short", job_name="fw", account="proj", nodes=2, ntasks_per_node=2,
-                            nnodes=2, ppnode=2, walltime="00:05:00", rocket_launch=command)
+                            ppn=2, walltime="00:05:00", rocket_launch=command)
     pathlib.Path("FW_submit.script").write_text(adapter.get_script_str("."))
     return adapter, str(adapter.submit_to_queue("FW_submit.script"))
 

@@ -1,9 +1,9 @@
 package slurm
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -112,11 +112,11 @@ func (l *layout[Row]) uses(names ...string) bool {
 	return slices.ContainsFunc(l.columns, func(c column[Row]) bool { return slices.Contains(names, c.name) })
 }
 
-func (l *layout[Row]) writeHeader(out *bufio.Writer) {
+func (l *layout[Row]) writeHeader(out io.Writer) {
 	l.write(out, func(c *column[Row]) string { return cut(c.title, c.width) })
 }
 
-func (l *layout[Row]) writeRow(out *bufio.Writer, r Row) {
+func (l *layout[Row]) writeRow(out io.Writer, r Row) {
 	l.write(out, func(c *column[Row]) string {
 		switch c.title {
 		case "JOBID", "TIME", "TIME_LIMIT", "TIME_LEFT": // part of one of these would be another
@@ -126,14 +126,14 @@ func (l *layout[Row]) writeRow(out *bufio.Writer, r Row) {
 	})
 }
 
-func (l *layout[Row]) write(out *bufio.Writer, text func(*column[Row]) string) {
+func (l *layout[Row]) write(out io.Writer, text func(*column[Row]) string) {
 	l.line = append(l.line[:0], l.prefix...)
 	for i := range l.columns {
 		c := &l.columns[i]
 		l.line = append(cli.AppendCell(l.line, text(c), c.width), c.suffix...)
 	}
 	l.line = append(l.line, '\n')
-	_, _ = out.Write(l.line) // Flush reports it
+	_, _ = out.Write(l.line) // a buffer cannot fail, and Flush reports for a listing
 }
 
 func cut(text string, width int) string {

@@ -1,10 +1,12 @@
 package slurm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -154,12 +156,19 @@ func (s *squeue) run(ctx context.Context, operands, _ []string) error {
 		return line.uses(names...) || slices.ContainsFunc(keys, func(key sortKey[row]) bool { return slices.Contains(names, key.name) })
 	}
 	return iterate(s.every, func() error {
-		all, err := s.fetch(ctx, c, uses)
-		if err != nil {
+		if err := s.loadExtras(ctx, c, uses); err != nil {
 			return err
 		}
-		if len(keys) > 0 {
-			sortRows(all, keys, s.rank)
+		steps := c.Steps(ctx, &pb.JobsRequest{
+			Selection: &s.selection, IncludeEnded: slices.Contains(s.selection.GetStates(), pb.StepState_STEP_STATE_ENDED),
+			Reasons: uses("Reason", "ReasonList", "Why"), Details: uses("Command", "WorkDir", "StdIn", "StdOut", "StdErr", "WCKey", "Requeue"),
+		})
+		parts, err := s.render(rows(steps, s.keeps, !s.eachTask), line, keys)
+		if refs := s.selection.GetJobs(); err == nil && len(parts) == 0 && len(refs) == 1 {
+			err = exists(ctx, c, refs[0])
+		}
+		if err != nil {
+			return err
 		}
 		out := cli.Stdout()
 		if !s.noHeader {
@@ -168,8 +177,8 @@ func (s *squeue) run(ctx context.Context, operands, _ []string) error {
 			}
 			line.writeHeader(out)
 		}
-		for _, r := range all {
-			line.writeRow(out, r)
+		for _, part := range parts {
+			_, _ = part.WriteTo(out) // Flush reports it
 		}
 		return out.Flush()
 	})
@@ -199,42 +208,54 @@ func (s *squeue) applyDefaults() error {
 	return nil
 }
 
-// fetch returns the rows by class, then state, with the held last among the waiting.
-func (s *squeue) fetch(ctx context.Context, c *client.Client, uses func(...string) bool) (all []row, err error) {
-	request := &pb.JobsRequest{
-		Selection: &s.selection, IncludeEnded: slices.Contains(s.selection.GetStates(), pb.StepState_STEP_STATE_ENDED),
-		Reasons: uses("Reason", "ReasonList", "Why"), Details: uses("Command", "WorkDir", "StdIn", "StdOut", "StdErr", "WCKey", "Requeue"),
+func (s *squeue) loadExtras(ctx context.Context, c *client.Client, uses func(...string) bool) (err error) {
+	if uses("StartTime", "SchedNodes") {
+		s.estimates, err = c.Estimates(ctx, &pb.EstimatesRequest{Selection: &s.selection})
 	}
+	if err == nil && uses("Priority", "PriorityLong") {
+		s.priorities, err = loadPriorities(ctx, c, &s.selection)
+	}
+	return err
+}
+
+// render returns the listing in parts. With no keys it is by class, then state, with the held last among
+// the waiting; then only the text is kept, which takes a fraction of the memory of the rows.
+func (s *squeue) render(all iter.Seq2[row, error], line *layout[row], keys []sortKey[row]) (parts []*bytes.Buffer, err error) {
 	type place struct {
 		class string
 		state jobState
 		held  pb.StepState
 	}
-	groups := map[place][]row{}
-	for r, err := range rows(c.Steps(ctx, request), s.keeps, !s.eachTask) {
-		if err != nil {
-			return nil, err
+	var kept []row
+	texts := map[place]*bytes.Buffer{}
+	add := func(at place, r row) {
+		text := texts[at]
+		if text == nil {
+			text = &bytes.Buffer{}
+			texts[at] = text
 		}
-		key := place{r.Request.GetClass(), stateOf(r.Step), r.GetState()}
-		groups[key] = append(groups[key], r)
+		line.writeRow(text, r)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b place) int {
+	for r, err := range all {
+		switch {
+		case err != nil:
+			return nil, err
+		case len(keys) > 0:
+			kept = append(kept, r)
+		default:
+			add(place{r.Request.GetClass(), stateOf(r.Step), r.GetState()}, r)
+		}
+	}
+	sortRows(kept, keys, s.rank)
+	for _, r := range kept {
+		add(place{}, r)
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(texts), func(a, b place) int {
 		return cmp.Or(strings.Compare(a.class, b.class), cmp.Compare(a.state, b.state), cmp.Compare(a.held, b.held))
 	}) {
-		all = append(all, groups[key]...)
+		parts = append(parts, texts[at])
 	}
-	if refs := s.selection.GetJobs(); len(all) == 0 && len(refs) == 1 {
-		return nil, exists(ctx, c, refs[0])
-	}
-	if uses("StartTime", "SchedNodes") {
-		if s.estimates, err = c.Estimates(ctx, &pb.EstimatesRequest{Selection: &s.selection}); err != nil {
-			return nil, err
-		}
-	}
-	if uses("Priority", "PriorityLong") {
-		s.priorities, err = loadPriorities(ctx, c, &s.selection)
-	}
-	return all, err
+	return parts, nil
 }
 
 // exists says whether the cluster still knows a job, live or lately ended.
