@@ -65,6 +65,9 @@ func TestProjectIsOverdrawnSuspendedAndRestored(t *testing.T) {
 	job := s.queue("sleep 600", "count: 3")
 	s.awaitLimit(job, 0, "overdrawn")
 	s.expectReport("2.0 5; 2.1 5; 2.2 5", "id level", "sprio")
+	if got := s.Run("sprio", "-h", "-o", "%i,%l,%o", "-S", "-i"); got != "2.2,5,fusion\n2.1,5,fusion\n2.0,5,fusion\n" {
+		t.Errorf("sprio printed %q", got)
+	}
 	s.Run("ballast", "account", "charge", "fusion", "1000")
 	s.awaitLimit(job, 0, "suspended")
 	s.running(first)

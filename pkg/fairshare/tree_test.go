@@ -32,8 +32,9 @@ func account(name string, shares int64, children ...sketch) sketch {
 	return sketch{name: name, shares: shares, children: append([]sketch{}, children...)}
 }
 
-func grow(sketches ...sketch) (tree *Tree, nodes map[string]*Node, want map[string]uint32) {
-	tree, nodes, want = &Tree{}, map[string]*Node{}, map[string]uint32{}
+func grow(sketches ...sketch) (nodes map[string]*Node, want map[string]uint32) {
+	tree := &Tree{}
+	nodes, want = map[string]*Node{}, map[string]uint32{}
 	var add func(*Node, []sketch)
 	add = func(under *Node, sketches []sketch) {
 		for _, s := range sketches {
@@ -48,12 +49,12 @@ func grow(sketches ...sketch) (tree *Tree, nodes map[string]*Node, want map[stri
 	}
 	add(&tree.Root, sketches)
 	tree.Rank()
-	return tree, nodes, want
+	return nodes, want
 }
 
 func checkRanks(t *testing.T, sketches ...sketch) map[string]*Node {
 	t.Helper()
-	_, nodes, want := grow(sketches...)
+	nodes, want := grow(sketches...)
 	for name, rank := range want {
 		if nodes[name].Rank != rank {
 			t.Errorf("%s has rank %d, want %d", name, nodes[name].Rank, rank)
@@ -159,7 +160,7 @@ func TestRanksFollowExactFractions(t *testing.T) {
 			return sketches
 		}
 		sketches, paths := draw(0), map[string][]*big.Rat{}
-		_, nodes, _ := grow(sketches...)
+		nodes, _ := grow(sketches...)
 		pathsOf(sketches, nil, paths)
 		for a, pathA := range paths {
 			ahead := 0

@@ -34,10 +34,10 @@ func (c cluster) check(step *state.Step, cpus int64) *pb.Reason {
 	return c.Check(step, Demand{Nodes: 1, CPUs: cpus, MemoryMB: cpus << 10}, c.Now)
 }
 
-// fill starts steps until a limit refuses one, and returns how many and why.
-func (c cluster) fill(user string, request *pb.Request, cpus uint32) (int, *pb.Reason) {
+// fill starts Ann's steps until a limit refuses one, and returns how many and why.
+func (c cluster) fill(request *pb.Request, cpus uint32) (int, *pb.Reason) {
 	for started := range 200 {
-		step := c.Submit(user, request)
+		step := c.Submit("ann", request)
 		if reason := c.check(step, int64(cpus)); reason != nil {
 			return started, reason
 		}
@@ -74,7 +74,7 @@ func TestHierarchyVector(t *testing.T) {
 		"[limits.user.ann.each_user]\nrunning_jobs = 4\nqueued_jobs = 50"
 	c := newCluster(t, fmt.Sprintf(rules, ""))
 	request := &pb.Request{Class: "c", Qos: "q"}
-	if started, _ := c.fill("ann", request, 1); started != 20 {
+	if started, _ := c.fill(request, 1); started != 20 {
 		t.Errorf("%d run, and the class's looser 20 should win", started)
 	}
 	job := func(steps uint32) *pb.JobSpec {
@@ -83,7 +83,7 @@ func TestHierarchyVector(t *testing.T) {
 	if c.Admit("ann", job(29)) != nil || c.Admit("ann", job(30)) == nil {
 		t.Error("with 21 queued, the user's limit of 50 does not admit just 29 more")
 	}
-	if started, _ := newCluster(t, fmt.Sprintf(rules, "over_class = true")).fill("ann", request, 1); started != 7 {
+	if started, _ := newCluster(t, fmt.Sprintf(rules, "over_class = true")).fill(request, 1); started != 7 {
 		t.Errorf("%d run under a qos that goes over the class", started)
 	}
 }
@@ -101,7 +101,7 @@ func TestEachLimit(t *testing.T) {
 		"[limits.total]\nmemory_gb_run_minutes = 500":                                      "4: it needs 120, and the memory_gb_run_minutes limit of the cluster leaves 20",
 		"[qos.q]\nusage_factor = 0.5\n[limits.qos.q.total]\nnode_run_minutes = 100":        "3: it needs 30, and the node_run_minutes limit of qos q leaves 10",
 	} {
-		started, reason := newCluster(t, rules).fill("ann", &pb.Request{Account: "physics", Class: "c", Group: "g", Qos: "q", WallLimitS: 3600}, 2)
+		started, reason := newCluster(t, rules).fill(&pb.Request{Account: "physics", Class: "c", Group: "g", Qos: "q", WallLimitS: 3600}, 2)
 		if got := fmt.Sprint(started, ": ", accounts.Explain(reason)); got != want {
 			t.Errorf("under %q:\n got %s\nwant %s", rules, got, want)
 		}
@@ -127,7 +127,7 @@ func TestStartsOutliveTheirJobsUntilTheSitesWeekOrMonthEnds(t *testing.T) {
 		started int
 		until   string
 	}{{0, "2020-03-08T23:00:00Z"}, {1, "2020-03-31T22:00:00Z"}, {2, "2020-04-05T22:00:00Z"}} {
-		started, reason := c.fill("ann", &pb.Request{}, 1)
+		started, reason := c.fill(&pb.Request{}, 1)
 		if c.Now = state.Time(reason.GetUntilMs()); started != want.started || c.Now.Std().UTC().Format(time.RFC3339) != want.until {
 			t.Fatalf("%d started and the next waits until %v, want %v", started, c.Now.Std().UTC(), want)
 		}

@@ -2,31 +2,23 @@
 package accounts
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/slurm"
 )
 
 // Family lists the commands.
 var Family = cli.Family{
-	Programs: map[string]cli.Program{"sshare": program(sshareCommand), "sprio": program(sprioCommand)},
+	Programs: map[string]cli.Program{"sshare": slurm.Program(sshareCommand), "sprio": slurm.Program(sprioCommand)},
 	Subcommands: func() []*cobra.Command {
 		return []*cobra.Command{accountCommand(), usageCommand(), exemptCommand(), favorCommand(), swfCommand()}
 	},
 }
 
 // Manuals describes the programs for their man pages.
-func Manuals() []*cobra.Command { return []*cobra.Command{sshareCommand(), sprioCommand()} }
-
-func program(build func() *cobra.Command) cli.Program {
-	return func(ctx context.Context, args []string) error {
-		command := build()
-		command.SilenceErrors, command.SilenceUsage = true, true
-		command.SetArgs(append([]string{}, args...)) // with nil it would read os.Args
-		return command.ExecuteContext(ctx)
-	}
+func Manuals() []*cobra.Command {
+	return []*cobra.Command{sshareCommand().Manual(), sprioCommand().Manual()}
 }
 
 // group is a command that only holds others. Unlike cobra's own, it fails on one that it does not know.

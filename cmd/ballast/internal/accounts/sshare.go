@@ -2,16 +2,17 @@ package accounts
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
-
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/cli"
+	"github.com/ballast-sched/ballast/cmd/ballast/internal/slurm"
 	"github.com/ballast-sched/ballast/pkg/api"
 	"github.com/ballast-sched/ballast/pkg/client"
+	"github.com/ballast-sched/ballast/pkg/getopt"
 	"github.com/ballast-sched/ballast/pkg/jobfile"
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
@@ -20,38 +21,32 @@ type sshare struct {
 	request              *pb.SharesRequest
 	all, long, usersOnly bool
 	fields               []string
-	style                slurmStyle
+	style                slurm.Style
 	format               format
 }
 
-func sshareCommand() *cobra.Command {
-	s := &sshare{request: &pb.SharesRequest{}, style: slurmStyle{rule: true}}
-	command := &cobra.Command{
-		Use: "sshare", Short: "Show shares, decayed usage and fairshare factors", Args: cobra.NoArgs,
-		Long: "Shows the tree of accounts, and your own place in it. Usage is in billing units times seconds, decayed.\n" +
-			"LevelFS is shares over usage among siblings; FairShare is a user's Fair Tree rank over the number of users.",
+func sshareCommand() *cli.Command {
+	s := &sshare{request: &pb.SharesRequest{}}
+	return &cli.Command{
+		Use: "sshare [OPTION...]", Short: "Show the tree of accounts, with shares, decayed usage and fairshare factors",
 		Example: "  sshare -a -l\n  sshare -U --format Account%30,FairShare --noheader",
-		RunE:    s.run,
+		Options: slices.Concat(getopt.Options{
+			getopt.List("-A, --accounts=LIST", "only these accounts and those below them", &s.request.Accounts),
+			getopt.List("-u, --users=LIST", "show these users in your place", &s.request.Users),
+			getopt.Flag("-a, --all", "show every user", &s.all),
+			getopt.Flag("-U, --Users", "leave out the accounts' own rows", &s.usersOnly),
+			getopt.Flag("-l, --long", "add NormUsage, and LevelFS: shares over usage among siblings", &s.long),
+			getopt.List("-o, --format=LIST", "the fields, each with an optional %width", &s.fields),
+		}, s.style.Options(), s.format.options()),
+		Run: s.run,
 	}
-	flags := command.Flags()
-	flags.StringSliceVarP(&s.request.Accounts, "accounts", "A", nil, "only these `accounts` and those below them")
-	flags.StringSliceVarP(&s.request.Users, "users", "u", nil, "show these `users` in your place")
-	flags.BoolVarP(&s.all, "all", "a", false, "show every user")
-	flags.BoolVarP(&s.usersOnly, "Users", "U", false, "leave out the accounts' own rows")
-	flags.BoolVarP(&s.long, "long", "l", false, "add NormUsage and LevelFS")
-	flags.StringSliceVarP(&s.fields, "format", "o", nil, "the `fields`, each with an optional %width")
-	flags.BoolVarP(&s.style.noHeader, "noheader", "n", false, "print no header")
-	flags.BoolVarP(&s.style.parsable, "parsable", "p", false, "end each field with a bar")
-	flags.BoolVarP(&s.style.parsable2, "parsable2", "P", false, "put a bar between fields")
-	return s.format.addTo(command)
 }
 
-func (s *sshare) run(command *cobra.Command, _ []string) error {
-	fields, err := s.chooseFields()
-	if err != nil {
-		return err
+func (s *sshare) run(ctx context.Context, operands, _ []string) error {
+	if len(operands) > 0 {
+		return fmt.Errorf("%s is not an option: name users with -u and accounts with -A", jobfile.Quote(operands[0]))
 	}
-	ctx, c := command.Context(), client.Default()
+	c := client.Default()
 	if s.request.AllAccounts = len(s.request.GetUsers()) == 0; s.request.AllAccounts && !s.all {
 		cluster, err := client.Call(ctx, c, api.Cluster, &pb.ClusterRequest{})
 		if err != nil {
@@ -69,9 +64,13 @@ func (s *sshare) run(command *cobra.Command, _ []string) error {
 	}
 	rows = slices.DeleteFunc(rows, func(row *pb.ShareRow) bool { return s.usersOnly && row.GetUser() == "" })
 	if !s.format.forPeople() {
-		return printReport(s.format, columnsOf(fields), rows)
+		return printReport(s.format, columnsOf(s.allFields()), rows)
 	}
-	return printSlurm(s.style, fields, rows)
+	list := "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare"
+	if s.long {
+		list = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS"
+	}
+	return slurm.PrintReport(s.style, slurmFields(s.allFields()), cmp.Or(strings.Join(s.fields, ","), list), rows)
 }
 
 func (s *sshare) allFields() []field[*pb.ShareRow] {
@@ -93,49 +92,19 @@ func (s *sshare) allFields() []field[*pb.ShareRow] {
 				name.shown = strings.Repeat(" ", int(r.GetDepth())) + name.shown
 			}
 			return name
-		}}, "Account", 20},
-		{column[row]{"user", func(r row) cell { return text(r.GetUser()) }}, "User", -10},
-		{column[row]{"shares", belowRoot(func(r row) cell { return orParent(r.GetShares()) })}, "RawShares", -10},
-		{column[row]{"normalized_shares", fraction(row.GetNormalizedShares)}, "NormShares", -11},
-		{column[row]{"usage", func(r row) cell { return decimal(math.Round(r.GetUsage()*1000)/1000, 0) }}, "RawUsage", -11},
-		{column[row]{"normalized_usage", fraction(row.GetNormalizedUsage)}, "NormUsage", -11},
-		{column[row]{"effective_usage", fraction(row.GetEffectiveUsage)}, "EffectvUsage", -13},
+		}}, "", "Account", 20},
+		{column[row]{"user", func(r row) cell { return text(r.GetUser()) }}, "", "User", -10},
+		{column[row]{"shares", belowRoot(func(r row) cell { return orParent(r.GetShares()) })}, "", "RawShares", -10},
+		{column[row]{"normalized_shares", fraction(row.GetNormalizedShares)}, "", "NormShares", -11},
+		{column[row]{"usage", func(r row) cell { return decimal(math.Round(r.GetUsage()*1000)/1000, 0) }}, "", "RawUsage", -11},
+		{column[row]{"normalized_usage", fraction(row.GetNormalizedUsage)}, "", "NormUsage", -11},
+		{column[row]{"effective_usage", fraction(row.GetEffectiveUsage)}, "", "EffectvUsage", -13},
 		{column[row]{"fairshare", func(r row) cell {
 			if r.GetUser() == "" {
 				return cell{}
 			}
 			return decimal(r.GetFactor(), 6)
-		}}, "FairShare", -10},
-		{column[row]{"level_fairshare", belowRoot(fraction(row.GetLevelFairshare))}, "LevelFS", -10},
+		}}, "", "FairShare", -10},
+		{column[row]{"level_fairshare", belowRoot(fraction(row.GetLevelFairshare))}, "", "LevelFS", -10},
 	}
-}
-
-func (s *sshare) chooseFields() (chosen []field[*pb.ShareRow], err error) {
-	all := s.allFields()
-	var titles []string
-	for _, f := range all {
-		titles = append(titles, f.title)
-		if len(s.fields) == 0 && (s.long || !s.format.forPeople() || f.title != "NormUsage" && f.title != "LevelFS") {
-			chosen = append(chosen, f)
-		}
-	}
-	for _, word := range s.fields {
-		name, width, hasWidth := strings.Cut(strings.TrimSpace(word), "%")
-		i := slices.IndexFunc(titles, func(title string) bool {
-			return name != "" && strings.HasPrefix(strings.ToLower(title), strings.ToLower(name))
-		})
-		if i < 0 {
-			return nil, fmt.Errorf("%s is not one of the fields %s", jobfile.Quote(name), strings.Join(titles, ", "))
-		}
-		f := all[i]
-		if hasWidth {
-			n, err := strconv.ParseInt(width, 10, 12)
-			if err != nil {
-				return nil, fmt.Errorf("%s is not a field and a width, such as Account%%30", jobfile.Quote(word))
-			}
-			f.width = -int(n) // as in Slurm, a minus sign puts the text on the left
-		}
-		chosen = append(chosen, f)
-	}
-	return chosen, nil
 }
