@@ -89,7 +89,10 @@ type RegisterRequest struct {
 	Node    *NodeSpec              `protobuf:"bytes,1,opt,name=node" json:"node,omitempty"`
 	Journal string                 `protobuf:"bytes,2,opt,name=journal" json:"journal,omitempty"`
 	// Every attempt in the journal whose result is not yet recorded, running or ended.
-	Held          []*Attempt `protobuf:"bytes,3,rep,name=held" json:"held,omitempty"`
+	Held []*Attempt `protobuf:"bytes,3,rep,name=held" json:"held,omitempty"`
+	// The node's registration, as far as the agent knows. It keeps a request that was held up on its
+	// way, whose list is out of date, from replacing a registration made since.
+	Replaces      uint64 `protobuf:"varint,4,opt,name=replaces" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,13 +148,22 @@ func (x *RegisterRequest) GetHeld() []*Attempt {
 	return nil
 }
 
+func (x *RegisterRequest) GetReplaces() uint64 {
+	if x != nil {
+		return x.Replaces
+	}
+	return 0
+}
+
 // Orders for what the node should hold and does not follow on its subject.
 type RegisterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Zero if there are strays.
+	// Zero if the agent must ask again.
 	Registration uint64 `protobuf:"varint,1,opt,name=registration" json:"registration,omitempty"`
 	// Attempts that the cluster has written off. The agent kills and forgets them, then registers again.
-	Strays        []*Attempt `protobuf:"bytes,2,rep,name=strays" json:"strays,omitempty"`
+	Strays []*Attempt `protobuf:"bytes,2,rep,name=strays" json:"strays,omitempty"`
+	// What the next request must name in `replaces`, if it is not `registration`.
+	Current       uint64 `protobuf:"varint,3,opt,name=current" json:"current,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +210,13 @@ func (x *RegisterResponse) GetStrays() []*Attempt {
 		return x.Strays
 	}
 	return nil
+}
+
+func (x *RegisterResponse) GetCurrent() uint64 {
+	if x != nil {
+		return x.Current
+	}
+	return 0
 }
 
 // Each order is sent once in a registration. An agent that misses one registers again.
@@ -902,14 +921,16 @@ const file_ballast_v1_node_proto_rawDesc = "" +
 	"\aAttempt\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\"~\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\x9a\x01\n" +
 	"\x0fRegisterRequest\x12(\n" +
 	"\x04node\x18\x01 \x01(\v2\x14.ballast.v1.NodeSpecR\x04node\x12\x18\n" +
 	"\ajournal\x18\x02 \x01(\tR\ajournal\x12'\n" +
-	"\x04held\x18\x03 \x03(\v2\x13.ballast.v1.AttemptR\x04held\"c\n" +
+	"\x04held\x18\x03 \x03(\v2\x13.ballast.v1.AttemptR\x04held\x12\x1a\n" +
+	"\breplaces\x18\x04 \x01(\x04R\breplaces\"}\n" +
 	"\x10RegisterResponse\x12\"\n" +
 	"\fregistration\x18\x01 \x01(\x04R\fregistration\x12+\n" +
-	"\x06strays\x18\x02 \x03(\v2\x13.ballast.v1.AttemptR\x06strays\"\x9b\x01\n" +
+	"\x06strays\x18\x02 \x03(\v2\x13.ballast.v1.AttemptR\x06strays\x12\x18\n" +
+	"\acurrent\x18\x03 \x01(\x04R\acurrent\"\x9b\x01\n" +
 	"\x06Orders\x12\"\n" +
 	"\fregistration\x18\x01 \x01(\x04R\fregistration\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12)\n" +

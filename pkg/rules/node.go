@@ -25,9 +25,13 @@ func (r *Rules) Register(now state.Time, request *pb.RegisterRequest) (*pb.Regis
 	if newJournal && (node.Link == state.Connected || node.Link == state.Connecting && len(node.Parts) > 0) {
 		return nil, pb.Unavailable.Errorf("another agent is registered as %s: give this one another name, or wait until that one is lost", name)
 	}
+	var current uint64
+	if node != nil {
+		current = node.Registration
+	}
 	held, strays := r.sortHeld(name, request.GetHeld())
-	if len(strays) > 0 {
-		return &pb.RegisterResponse{Strays: strays}, nil
+	if len(strays) > 0 || node != nil && request.GetReplaces() != current {
+		return &pb.RegisterResponse{Strays: strays, Current: current}, nil
 	}
 	fresh := &session{heard: r.now}
 	if old := r.sessions[node]; old != nil {

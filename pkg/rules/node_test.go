@@ -112,3 +112,17 @@ func TestNodeFaultsRequeueUpToTheCap(t *testing.T) {
 	b.report(job, 0, "n1", &pb.Result{Outcome: pb.Outcome_OUTCOME_NODE_FAILED})
 	b.expect(job, "node_failed node_failed")
 }
+
+func TestARegistrationThatWasHeldUpChangesNothing(t *testing.T) {
+	b := newBench(t, "n1")
+	heldUp := &pb.RegisterRequest{Node: nodeSpec("n1"), Journal: "first", Replaces: b.state.Node("n1").Registration}
+	b.join("n1", "first")
+	job := b.submit(&pb.StepSpec{})
+	b.run(job, 0, "n1")
+	b.must(b.tryControl("ann", job, &pb.ControlRequest{Action: &pb.ControlRequest_Requeue{Requeue: &pb.Requeue{}}}))
+	// Its empty list would pass for "the step never started here", and so let it run elsewhere as well.
+	if response, _ := b.Register(b.now, heldUp); response.GetRegistration() != 0 || response.GetCurrent() != 2 {
+		t.Errorf("got %v", response)
+	}
+	b.expect(job, "stopping")
+}

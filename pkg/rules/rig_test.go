@@ -84,7 +84,11 @@ func nodeSpec(name string) *pb.NodeSpec { return &pb.NodeSpec{Name: name, Cpus: 
 
 func (b *bench) join(node, journal string, held ...*pb.Attempt) *pb.RegisterResponse {
 	b.t.Helper()
-	response, err := b.Register(b.now, &pb.RegisterRequest{Node: nodeSpec(node), Journal: journal, Held: held})
+	request := &pb.RegisterRequest{Node: nodeSpec(node), Journal: journal, Held: held}
+	if known := b.state.Node(node); known != nil {
+		request.Replaces = known.Registration
+	}
+	response, err := b.Register(b.now, request)
 	b.must(err)
 	return response
 }

@@ -24,6 +24,8 @@ type intake struct {
 
 	// registration is zero when it is no longer trusted.
 	registration, sequence uint64
+	// replaces is the last registration known to be the node's.
+	replaces uint64
 }
 
 func (a *agent) takeOrders(ctx context.Context) error {
@@ -54,13 +56,14 @@ func (a *agent) takeOrders(ctx context.Context) error {
 func (in *intake) register(ctx context.Context) error {
 	var retry backoff
 	for {
-		request := &pb.RegisterRequest{Node: in.spec, Journal: in.journal, Held: in.held.all()}
+		request := &pb.RegisterRequest{Node: in.spec, Journal: in.journal, Held: in.held.all(), Replaces: in.replaces}
 		response, err := bus.Call[*pb.RegisterResponse](ctx, in.bus, in.subject(bus.Register), request)
 		switch {
 		case err == nil && response.GetRegistration() != 0:
-			in.registration, in.sequence = response.GetRegistration(), 0
+			in.registration, in.replaces, in.sequence = response.GetRegistration(), response.GetRegistration(), 0
 			return nil
 		case err == nil:
+			in.replaces = response.GetCurrent()
 			if err := in.discard(ctx, response.GetStrays()); err != nil {
 				return err
 			}
