@@ -46,6 +46,7 @@ func TestSlurmArrays(t *testing.T) {
 	shellSays(t, c, `sbatch -Q -W -a 4,6 -o out.%j --wrap 'echo $SLURM_ARRAY_TASK_ID'; cat out.2_4 out.2_6`, "4\n6\n")
 	shellSays(t, c, `sbatch -Q -W -a 1-2 -o again.%a --wrap 'echo run; [ $SLURM_ARRAY_TASK_ID$SLURM_RESTART_COUNT != 1 ] || { scontrol requeue $SLURM_JOB_ID; sleep 300; }'
 		grep -c run again.1 again.2`, "again.1:2\nagain.2:1\n")
+	shellSays(t, c, `sbatch -Q -H -a 1-7:3,8-9,20-50000 --wrap true; scancel 4_21; squeue -h -j 4 -o %K; squeue -hr -j 4 | wc -l`, "1,4,7-9,20,22-50000\n49985\n")
 }
 
 func TestScancelNeverTakesMoreThanItWasAsked(t *testing.T) {

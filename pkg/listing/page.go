@@ -26,6 +26,9 @@ type Page struct {
 	lastJob  state.JobID
 	requests map[*pb.Request]uint32
 	size     int
+	// lastRow stands for the steps up to last.
+	lastRow *pb.StepInfo
+	last    *state.Step
 }
 
 // NewPage starts a page, with each step's details or without.
@@ -61,7 +64,21 @@ func (p *Page) Add(step *state.Step) *pb.StepInfo {
 		len(row.GetResult().GetMessage()) + shareBytes*len(row.GetShares())
 	job := p.Response.Jobs[len(p.Response.Jobs)-1]
 	job.Steps = append(job.Steps, row)
+	p.lastRow, p.last = row, step
 	return row
+}
+
+// Fold counts a step into the last row, if it is the next task of the same array and waits just as that one does.
+func (p *Page) Fold(step *state.Step) bool {
+	last := p.last
+	alike := last != nil && last.Job == step.Job && last.Index+1 == step.Index && step.Job.Spec().GetArray() != nil &&
+		last.Phase == state.Waiting && step.Phase == state.Waiting && last.AwaitsDependency == step.AwaitsDependency &&
+		last.Spec == step.Spec && last.Controls == step.Controls && last.Attempt == step.Attempt
+	if alike {
+		p.lastRow.Followers++
+		p.last = step
+	}
+	return alike
 }
 
 func (p *Page) addJob(job *state.Job) {

@@ -1121,7 +1121,9 @@ type JobsRequest struct {
 	// Add each waiting step's reason.
 	Reasons bool `protobuf:"varint,4,opt,name=reasons" json:"reasons,omitempty"`
 	// From the last page's `next`.
-	From          *StepRef `protobuf:"bytes,5,opt,name=from" json:"from,omitempty"`
+	From *StepRef `protobuf:"bytes,5,opt,name=from" json:"from,omitempty"`
+	// Let one row stand for an array's waiting tasks that follow it and are alike.
+	Fold          bool `protobuf:"varint,6,opt,name=fold" json:"fold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1189,6 +1191,13 @@ func (x *JobsRequest) GetFrom() *StepRef {
 		return x.From
 	}
 	return nil
+}
+
+func (x *JobsRequest) GetFold() bool {
+	if x != nil {
+		return x.Fold
+	}
+	return false
 }
 
 // A page of steps in order. What many steps have in common is listed once.
@@ -1423,7 +1432,9 @@ type StepInfo struct {
 	Comment        string  `protobuf:"bytes,20,opt,name=comment" json:"comment,omitempty"`
 	DependencyText string  `protobuf:"bytes,21,opt,name=dependency_text,json=dependencyText" json:"dependency_text,omitempty"`
 	// With `details`: the spec without its request, its patterns filled in and its paths absolute.
-	Details       *StepSpec `protobuf:"bytes,22,opt,name=details" json:"details,omitempty"`
+	Details *StepSpec `protobuf:"bytes,22,opt,name=details" json:"details,omitempty"`
+	// With `fold`: how many of the steps after this one the row stands for too.
+	Followers     uint32 `protobuf:"varint,23,opt,name=followers" json:"followers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1610,6 +1621,13 @@ func (x *StepInfo) GetDetails() *StepSpec {
 		return x.Details
 	}
 	return nil
+}
+
+func (x *StepInfo) GetFollowers() uint32 {
+	if x != nil {
+		return x.Followers
+	}
+	return 0
 }
 
 // Answers when every selected step has ended, or after a few seconds with `done` unset: ask again.
@@ -2454,13 +2472,14 @@ const file_ballast_v1_api_proto_rawDesc = "" +
 	"\x06Exempt\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\tR\x05limit\"'\n" +
 	"\x0fControlResponse\x12\x14\n" +
-	"\x05steps\x18\x01 \x01(\rR\x05steps\"\xc4\x01\n" +
+	"\x05steps\x18\x01 \x01(\rR\x05steps\"\xd8\x01\n" +
 	"\vJobsRequest\x123\n" +
 	"\tselection\x18\x01 \x01(\v2\x15.ballast.v1.SelectionR\tselection\x12#\n" +
 	"\rinclude_ended\x18\x02 \x01(\bR\fincludeEnded\x12\x18\n" +
 	"\adetails\x18\x03 \x01(\bR\adetails\x12\x18\n" +
 	"\areasons\x18\x04 \x01(\bR\areasons\x12'\n" +
-	"\x04from\x18\x05 \x01(\v2\x13.ballast.v1.StepRefR\x04from\"\xd9\x01\n" +
+	"\x04from\x18\x05 \x01(\v2\x13.ballast.v1.StepRefR\x04from\x12\x12\n" +
+	"\x04fold\x18\x06 \x01(\bR\x04fold\"\xd9\x01\n" +
 	"\fJobsResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
 	"\x04jobs\x18\x02 \x03(\v2\x13.ballast.v1.JobInfoR\x04jobs\x12/\n" +
@@ -2482,7 +2501,7 @@ const file_ballast_v1_api_proto_rawDesc = "" +
 	"\x05array\x18\t \x01(\v2\x11.ballast.v1.ArrayR\x05array\x12*\n" +
 	"\x05steps\x18\n" +
 	" \x03(\v2\x14.ballast.v1.StepInfoR\x05steps\x12 \n" +
-	"\vtraceparent\x18\v \x01(\tR\vtraceparent\"\xde\x05\n" +
+	"\vtraceparent\x18\v \x01(\tR\vtraceparent\"\xfc\x05\n" +
 	"\bStepInfo\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -2509,7 +2528,8 @@ const file_ballast_v1_api_proto_rawDesc = "" +
 	"\bparallel\x18\x13 \x01(\bR\bparallel\x12\x18\n" +
 	"\acomment\x18\x14 \x01(\tR\acomment\x12'\n" +
 	"\x0fdependency_text\x18\x15 \x01(\tR\x0edependencyText\x12.\n" +
-	"\adetails\x18\x16 \x01(\v2\x14.ballast.v1.StepSpecR\adetails\"Z\n" +
+	"\adetails\x18\x16 \x01(\v2\x14.ballast.v1.StepSpecR\adetails\x12\x1c\n" +
+	"\tfollowers\x18\x17 \x01(\rR\tfollowers\"Z\n" +
 	"\vWaitRequest\x12&\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x12.ballast.v1.JobRefR\x04jobs\x12#\n" +
 	"\runtil_started\x18\x02 \x01(\bR\funtilStarted\"\xd6\x01\n" +

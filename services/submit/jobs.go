@@ -29,6 +29,9 @@ func (s *service) list(ctx context.Context, request *pb.JobsRequest, pick func(*
 			reasons = newPageReasons(cluster, page.Response, state.At(time.Now()))
 		}
 		for step := range pick(cluster) {
+			if request.GetFold() && page.Fold(step) {
+				continue
+			}
 			row := page.Add(step)
 			if row == nil {
 				break

@@ -63,16 +63,35 @@ func foldInto(waiting []row, step client.Step) []row {
 			continue
 		}
 		if r.Request = step.Request; r.folded == nil {
-			r.folded = []span{{r.GetArrayIndex(), r.GetArrayIndex()}}
+			r.folded = addTasks(nil, r.Step)
 		}
-		if index, last := step.GetArrayIndex(), &r.folded[len(r.folded)-1]; last.last+1 == index {
-			last.last = index
-		} else {
-			r.folded = append(r.folded, span{index, index})
-		}
+		r.folded = addTasks(r.folded, step)
 		return waiting
 	}
+	if step.GetFollowers() > 0 {
+		return append(waiting, row{step, addTasks(nil, step)})
+	}
 	return append(waiting, row{Step: step})
+}
+
+// addTasks adds the indexes of a step and of its followers.
+func addTasks(spans []span, step client.Step) []span {
+	first, left := step.GetArrayIndex(), step.GetFollowers()+1
+	ranges := step.Job.GetArray().GetRanges()
+	at, _ := slices.BinarySearchFunc(ranges, first, func(r *pb.IndexRange, index uint32) int { return cmp.Compare(r.GetLast(), index) })
+	for _, r := range ranges[at:] {
+		for index := max(r.GetFirst(), first); index <= r.GetLast(); index += max(r.GetStride(), 1) {
+			if last := len(spans) - 1; last >= 0 && spans[last].last+1 == index {
+				spans[last].last = index
+			} else {
+				spans = append(spans, span{index, index})
+			}
+			if left--; left == 0 {
+				return spans
+			}
+		}
+	}
+	return spans
 }
 
 func (r row) id() string {

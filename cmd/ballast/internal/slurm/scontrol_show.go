@@ -80,7 +80,7 @@ func (s *scontrol) record(out *bufio.Writer, lines ...string) {
 }
 
 func (s *scontrol) showJobs(ctx context.Context, out *bufio.Writer, ids []string) (err error) {
-	request := &pb.JobsRequest{Selection: &pb.Selection{}, IncludeEnded: true, Details: true, Reasons: true}
+	request := &pb.JobsRequest{Selection: &pb.Selection{}, IncludeEnded: true, Details: true, Reasons: true, Fold: true}
 	if len(ids) > 0 {
 		if request.Selection, err = s.jobsNamed(ctx, ids); err != nil {
 			return err

@@ -160,7 +160,7 @@ func (s *squeue) run(ctx context.Context, operands, _ []string) error {
 			return err
 		}
 		steps := c.Steps(ctx, &pb.JobsRequest{
-			Selection: &s.selection, IncludeEnded: slices.Contains(s.selection.GetStates(), pb.StepState_STEP_STATE_ENDED),
+			Selection: &s.selection, Fold: !s.eachTask, IncludeEnded: slices.Contains(s.selection.GetStates(), pb.StepState_STEP_STATE_ENDED),
 			Reasons: uses("Reason", "ReasonList", "Why"), Details: uses("Command", "WorkDir", "StdIn", "StdOut", "StdErr", "WCKey", "Requeue"),
 		})
 		parts, err := s.render(rows(steps, s.keeps, !s.eachTask), line, keys)
@@ -260,7 +260,7 @@ func (s *squeue) render(all iter.Seq2[row, error], line *layout[row], keys []sor
 
 // exists says whether the cluster still knows a job, live or lately ended.
 func exists(ctx context.Context, c *client.Client, ref *pb.JobRef) error {
-	for _, err := range c.Steps(ctx, &pb.JobsRequest{Selection: &pb.Selection{Jobs: []*pb.JobRef{ref}}, IncludeEnded: true}) {
+	for _, err := range c.Steps(ctx, &pb.JobsRequest{Selection: &pb.Selection{Jobs: []*pb.JobRef{ref}}, IncludeEnded: true, Fold: true}) {
 		return err
 	}
 	return fmt.Errorf("%w: job %s is not in the queue; sacct shows jobs that have ended", errInvalidJob, refText(ref))
