@@ -16,7 +16,7 @@ export async function post(path, request = {}, token = localStorage.getItem(toke
   }
   const answer = await response.json().catch(() => ({}));
   if (response.ok) return answer;
-  throw new (response.status === 401 ? SignedOut : Error)(answer.message ?? `The gateway answered ${response.status}.`);
+  throw new (response.status === 401 ? SignedOut : Error)(answer.message ?? `The gateway answered ${response.status}.`, {cause: answer.code});
 }
 
 export const call = (method, request) => post(`v1/${method}`, request);

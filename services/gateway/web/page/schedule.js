@@ -27,7 +27,9 @@ export default function schedule(view) {
         h('div.toolbar', h('strong', 'Would a job start now'), h('label', 'with ', number('cpus', 1, {min: 1}), ' CPUs'),
           h('label', 'for ', number('hours', 6, {min: 0, step: 'any'}), ' hours'),
           h('label', 'in class ', h('input', {placeholder: 'default', value: query.class ?? '', oninput: event => view.set({class: event.target.value}, 400)}), '?')),
-        h('div', {role: 'status'}, view.when(room, windows => job.cpus > 0 && job.seconds > 0 && verdict(job, windows, upcoming)))),
+        h('div', {role: 'status'}, room.error?.cause === 'ERROR_CODE_LIMIT'
+          ? h('div.verdict.faint', 'The cluster is too busy to say just now, and will be asked again. The picture shows the gaps.')
+          : view.when(room, windows => job.cpus > 0 && job.seconds > 0 && verdict(job, windows, upcoming)))),
       h('section.card', {key: 'picture'},
         h('div.toolbar', choices('Time shown', spans, query.span ?? '', span => view.set({span})),
           query.nodes && h('button', {onclick: () => view.set({first: '', nodes: ''})}, `Show all ${count(data.nodes)} nodes`),
