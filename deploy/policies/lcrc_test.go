@@ -109,7 +109,9 @@ func TestLCRCLimits(t *testing.T) {
 			s.expectRunning(steps, 3)
 		},
 		"staff move up to 100K hours from the second half": func(s *site) {
-			move := func(hours float64) *pb.AccountChange { return enter("climate", pb.EntryKind_ENTRY_KIND_MOVE, hours, 202704, 0) }
+			move := func(hours float64) *pb.AccountChange {
+				return enter("climate", pb.EntryKind_ENTRY_KIND_MOVE, hours, 202704, 0)
+			}
 			s.must(s.change(committee, grant("climate", 300_000, 202709)))
 			s.refused(s.change(staff, move(100_001)), "committee")
 			s.must(s.change(staff, move(100_000)))

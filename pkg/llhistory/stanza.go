@@ -195,7 +195,7 @@ func (s *stanza) parseDate(text string) (float64, error) {
 // zoneOffset is explicit, since Go takes an abbreviation that it does not know for UTC.
 func zoneOffset(abbreviation string) (time.Duration, bool) {
 	for _, zone := range [...]struct {
-		hours time.Duration
+		hours int
 		names string
 	}{
 		{0, "UTC UT GMT WET CUT"}, {1, "CET MET MEZ BST WEST"}, {2, "CEST MEST MESZ EET"}, {3, "EEST"},
@@ -204,7 +204,7 @@ func zoneOffset(abbreviation string) (time.Duration, bool) {
 	} {
 		for name := range strings.FieldsSeq(zone.names) {
 			if name == abbreviation {
-				return zone.hours * time.Hour, true
+				return time.Duration(zone.hours) * time.Hour, true
 			}
 		}
 	}

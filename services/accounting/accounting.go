@@ -80,7 +80,7 @@ func Run(ctx context.Context, conn *bus.Conn, config Config, ready func()) error
 	for {
 		err := s.runSession(ctx, ready)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // asked to stop
+			return nil
 		}
 		if _, damaged := errors.AsType[joblog.DataError](err); damaged || errors.Is(err, store.ErrUnusable) {
 			return err
