@@ -204,6 +204,9 @@ func AsWritten(word string) (string, error) { return word, nil }
 func (p *plan) addAccount(line int, cells row) (err error) {
 	name := cells["account"]
 	present := p.present[name]
+	if present == nil && slices.Contains([]string{"total", "totals", "sum"}, strings.ToLower(name)) {
+		return fmt.Errorf("%s looks like a spreadsheet's row of totals: remove it, or first make that account with `ballast account set`", jobfile.Quote(name))
+	}
 	if present == nil {
 		if present = (&pb.AccountInfo{Shares: 1, Level: accounts.FromParent}); !p.defined[name] {
 			p.creations = append(p.creations, &pb.AccountChange{Account: name, Change: &pb.AccountChange_Set{Set: &pb.AccountSettings{}}})

@@ -64,6 +64,7 @@ func TestFaultsNameTheirLines(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                               "the file is empty",
 		"acount,user":                                    "f.csv:1: the first row is the header, and \"acount\" is not one of",
+		"account,hours\na,5\nTotal,5":                    "f.csv:3: \"Total\" looks like",
 		"user,shares":                                    "no account column",
 		"account,user\nphysic,ann":                       "f.csv:2: there is no account \"physic\"",
 		"account,shares\na,many":                         "f.csv:2: shares: \"many\"",
