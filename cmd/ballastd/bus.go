@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -27,6 +28,8 @@ func busCommand() *cobra.Command {
 			}
 			return withBus(ctx, &dir, func(server *embedded.Server) error {
 				announce("bus=%s", server.URL())
+				ctx, stop := server.WhileStoring(ctx)
+				defer stop()
 				<-ctx.Done()
 				return nil
 			})
@@ -56,7 +59,11 @@ func withBus(ctx context.Context, dir *place, use func(*embedded.Server) error) 
 	}
 	defer server.Stop()
 	server.Access.UserRate = int(given.UserRate)
-	return use(server)
+	err = use(server)
+	if failure := server.StorageError(); failure != nil {
+		return fmt.Errorf("%w: running jobs go on; free space for %s or mend its disk, and start again", failure, *dir)
+	}
+	return err
 }
 
 // renewalNotice is how long before its certificate expires a server begins to say so.
@@ -73,6 +80,35 @@ func runBusServer(ctx context.Context, dir *place) error {
 	defer lock.Close()
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
+	for awaitRoom(ctx) {
+		if err = serveBus(ctx, reload); !errors.Is(err, embedded.ErrStorage) {
+			return err
+		}
+		slog.Error("the bus server will start again, and catch up from its peers", "cause", err)
+		time.Sleep(time.Second) // a broken disk would make this spin
+	}
+	return nil
+}
+
+// leastRoom lets a server open its stores and take the largest message.
+const leastRoom = 4 * bus.MaxPayload
+
+// awaitRoom returns false if ctx ends first.
+func awaitRoom(ctx context.Context) bool {
+	for warned := (time.Time{}); ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		free, err := bus.FreeBytes("data")
+		if err != nil || free >= leastRoom { // the server makes the directory, or says why it cannot
+			return true
+		}
+		if time.Since(warned) > time.Minute {
+			slog.Error("the bus server's disk is full: it will start once space is freed", "free_bytes", free, "needed_bytes", leastRoom)
+			warned = time.Now()
+		}
+	}
+	return false
+}
+
+func serveBus(ctx context.Context, reload <-chan os.Signal) error {
 	inUse, err := loadPair(certificateFile)
 	if err != nil {
 		return err
@@ -91,6 +127,8 @@ func runBusServer(ctx context.Context, dir *place) error {
 	}
 	defer reporter.Close()
 	go reportSpace(reporter)
+	ctx, stop := server.WhileStoring(ctx)
+	defer stop()
 	announce("bus=%s", server.URL())
 	for warned := (time.Time{}); ; {
 		if ends := inUse.Leaf.NotAfter; time.Until(ends) < renewalNotice && time.Since(warned) > time.Hour {
@@ -100,7 +138,7 @@ func runBusServer(ctx context.Context, dir *place) error {
 		asked := false
 		select {
 		case <-ctx.Done():
-			return nil
+			return server.StorageError()
 		case <-reload:
 			asked = true
 		case <-time.After(time.Minute):

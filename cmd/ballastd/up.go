@@ -60,6 +60,8 @@ func (up *oneProcess) run(ctx context.Context) error {
 			return err
 		}
 		defer up.conn.Close()
+		ctx, stop := server.WhileStoring(ctx)
+		defer stop()
 		up.services, ctx = errgroup.WithContext(ctx)
 		up.services.Go(func() error { return up.startAll(ctx, policyText) })
 		return up.services.Wait()

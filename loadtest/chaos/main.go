@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -53,8 +54,8 @@ func isolate(ctx context.Context) error {
 	if os.Geteuid() != 0 {
 		return errors.New("making namespaces and mounts needs root")
 	}
-	if flag.NArg() > 0 || *jobCount < 1 || *rounds < 1 || *nodes < 1 || *nodes > maxNodes || *cpus < widestJob {
-		return fmt.Errorf("give only flags, with a job, a round, 1 to %d nodes and %d CPUs or more", maxNodes, widestJob)
+	if flag.NArg() > 0 || *jobCount < 1 || *rounds < 1 || *nodes < 2 || *nodes > maxNodes || *cpus < widestJob {
+		return fmt.Errorf("give only flags, with a job, a round, 2 to %d nodes and %d CPUs or more", maxNodes, widestJob)
 	}
 	dir, err := os.MkdirTemp(*parent, "ballast-chaos-")
 	if err != nil {
@@ -66,6 +67,7 @@ func isolate(ctx context.Context) error {
 		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWIPC, Unshareflags: syscall.CLONE_NEWNS,
 		Pdeathsig: syscall.SIGKILL, Setsid: true,
 	}
+	runtime.LockOSThread() // Pdeathsig follows the thread
 	if err := inside.Run(); err != nil {
 		return fmt.Errorf("seed %d failed (%w): the logs are in %s", *seed, err, dir)
 	}

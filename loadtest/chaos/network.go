@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ type network struct{ hosts []string }
 
 func newNetwork() (*network, error) {
 	// The first gives process ids as this namespace sees them; the second keeps the hosts' names to this run.
-	if err := errors.Join(syscall.Mount("proc", "/proc", "proc", 0, ""), mountDisk("/run/netns", 1)); err != nil {
+	if err := errors.Join(syscall.Mount("proc", "/proc", "proc", 0, ""), disk{"/run/netns", mib}.mount()); err != nil {
 		return nil, err
 	}
 	return &network{}, ip("", "link set lo up", "link add switch type bridge", "address add "+subnet+"254/24 dev switch", "link set switch up")
@@ -82,27 +81,3 @@ func (n *network) others(hosts []string) []string {
 	return slices.DeleteFunc(slices.Clone(n.hosts), func(host string) bool { return slices.Contains(hosts, host) })
 }
 
-func mountDisk(dir string, megabytes int) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return os.NewSyscallError("mount "+dir, syscall.Mount("disk", dir, "tmpfs", 0, fmt.Sprintf("size=%dm,mode=700", megabytes)))
-}
-
-// fill takes all the free space of a disk from mountDisk, until the result is closed.
-func fill(dir string) (*os.File, error) {
-	filler, err := os.CreateTemp(dir, "filler")
-	if err == nil {
-		err = os.Remove(filler.Name())
-	}
-	for at, size := int64(0), int64(64<<20); err == nil && size >= 4096; {
-		if err = syscall.Fallocate(int(filler.Fd()), 0, at, size); err == nil {
-			at += size
-		} else if errors.Is(err, syscall.ENOSPC) {
-			size, err = size/2, nil
-		} else if errors.Is(err, syscall.EINTR) {
-			err = nil
-		}
-	}
-	return filler, err
-}

@@ -40,7 +40,7 @@ func faults() []fault {
 	add("pause", pause, each...)
 	add("cut", partition, "dispatcher", "scheduler", "node", "leader", database, "minority")
 	add("mute", mute, "dispatcher")
-	add("fill", fillDisks, "leader", "all-bus", database, "node")
+	add("fill", fillDisks, "leader", "all-bus", database, "last-node")
 	return all
 }
 
@@ -63,6 +63,8 @@ func choose(name string) choice {
 			return s.hosts, nil
 		case "all-bus":
 			return named("bus"), nil
+		case "last-node": // always the same, since a node that cannot write its journal is drained
+			return named("node")[*nodes-1:], nil
 		case "dispatcher":
 			return []string{dispatcher.Name}, nil
 		case "leader":
@@ -102,20 +104,13 @@ func mute(s *site, hosts []string) (func() error, error) {
 }
 
 func fillDisks(s *site, hosts []string) (func() error, error) {
-	var frees []func() error
-	for _, host := range hosts {
-		filler, err := fill(s.disks[host])
-		if err != nil {
-			return nil, err
-		}
-		frees = append(frees, filler.Close)
-	}
-	return func() (err error) {
-		for _, free := range frees {
-			err = errors.Join(err, free())
+	each := func(do func(disk) error) (err error) {
+		for _, host := range hosts {
+			err = errors.Join(err, do(s.disks[host]))
 		}
 		return err
-	}, nil
+	}
+	return func() error { return each(func(d disk) error { return d.resize(d.bytes) }) }, each(disk.fill)
 }
 
 // act is one line of the script.

@@ -32,7 +32,7 @@ type site struct {
 	cluster *replicated.Cluster
 	gateway *client.Client
 	servers map[string]server
-	disks   map[string]string
+	disks   map[string]disk
 }
 
 func buildSite(ctx context.Context, dir string) (*site, error) {
@@ -41,12 +41,12 @@ func buildSite(ctx context.Context, dir string) (*site, error) {
 	if err := errors.Join(binErr, err, os.Chmod(dir, 0o755)); err != nil {
 		return nil, err
 	}
-	s := &site{network: wires, servers: map[string]server{}, disks: map[string]string{}}
+	s := &site{network: wires, servers: map[string]server{}, disks: map[string]disk{}}
 	enter, err := s.plugIn(database)
-	if err := errors.Join(err, s.addDisk(database, filepath.Join(dir, database), 512)); err != nil {
+	if err := errors.Join(err, s.addDisk(database, filepath.Join(dir, database), 1024*mib)); err != nil {
 		return nil, err
 	}
-	if s.servers[database], err = newPostgres(ctx, s.disks[database], enter); err != nil {
+	if s.servers[database], err = newPostgres(ctx, s.disks[database].dir, enter); err != nil {
 		return nil, err
 	}
 	options := replicated.Options{
@@ -62,7 +62,7 @@ func buildSite(ctx context.Context, dir string) (*site, error) {
 		options.Addresses = append(options.Addresses, s.address("bus1")+port, s.address("bus2")+port, s.address("bus3")+port)
 	}
 	options.Prepare = func(p *replicated.Process) error { return s.house(p, filepath.Join(options.Dir, p.Name)) }
-	if err := mountDisk(filepath.Join(dir, "tmp"), 256); err != nil {
+	if err := (disk{filepath.Join(dir, "tmp"), 256 * mib}).mount(); err != nil {
 		return nil, err
 	}
 	if s.cluster, err = replicated.Start(ctx, options); err != nil {
@@ -79,16 +79,16 @@ func (s *site) house(p *replicated.Process, dir string) error {
 	p.Command, s.servers[p.Name] = append(enter, p.Command...), p
 	switch {
 	case strings.HasPrefix(p.Name, "bus"):
-		return errors.Join(err, s.addDisk(p.Name, filepath.Join(dir, "data"), 768))
+		return errors.Join(err, s.addDisk(p.Name, filepath.Join(dir, "data"), 1024*mib))
 	case strings.HasPrefix(p.Name, "node"):
-		return errors.Join(err, s.addDisk(p.Name, dir, 64))
+		return errors.Join(err, s.addDisk(p.Name, dir, 64*mib))
 	}
 	return err
 }
 
-func (s *site) addDisk(host, dir string, megabytes int) error {
-	s.disks[host] = dir
-	return mountDisk(dir, megabytes)
+func (s *site) addDisk(host, dir string, bytes uint64) error {
+	s.disks[host] = disk{dir, bytes}
+	return s.disks[host].mount()
 }
 
 // recover waits until the cluster is whole. Its only help is what a service manager gives: a process that has ended is started.
@@ -129,7 +129,7 @@ func (s *site) whole(ctx context.Context) error {
 		return err
 	}
 	for _, node := range listed.GetNodes() {
-		if !node.GetConnected() || node.GetReason() != "" {
+		if !node.GetConnected() || node.GetReason() != "" && !strings.Contains(node.GetReason(), syscall.ENOSPC.Error()) {
 			return fmt.Errorf("%s takes no jobs: %v %s", node.GetSpec().GetName(), node.GetMode(), node.GetReason())
 		}
 	}

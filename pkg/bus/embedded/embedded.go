@@ -30,6 +30,8 @@ type Server struct {
 	// Access is what Connect uses. Start sets it to the services'.
 	Access bus.Access
 	server *server.Server
+	// storing ends with the first failed write.
+	storing context.Context
 }
 
 // Start runs a one-machine bus on loopback, on the data in dir. It keeps the last run's key and,
@@ -119,10 +121,11 @@ func start(options *server.Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logger{fatal: make(chan string, 1)}
+	storing, fail := context.WithCancelCause(context.Background())
+	log := &logger{fatal: make(chan string, 1), fail: fail}
 	natsServer.SetLogger(log, false, false)
 	natsServer.Start()
-	s := &Server{server: natsServer}
+	s := &Server{server: natsServer, storing: storing}
 	select {
 	case cause := <-log.fatal:
 		err = fmt.Errorf("the bus did not start: %s", cause)
@@ -168,7 +171,10 @@ func (s *Server) Stop() {
 }
 
 // logger passes the server's warnings and errors on to slog.
-type logger struct{ fatal chan string }
+type logger struct {
+	fatal chan string
+	fail  context.CancelCauseFunc
+}
 
 func (*logger) Noticef(format string, args ...any) {
 	slog.Debug("bus: " + fmt.Sprintf(format, args...))
@@ -176,7 +182,11 @@ func (*logger) Noticef(format string, args ...any) {
 
 func (*logger) Warnf(format string, args ...any) { slog.Warn("bus: " + fmt.Sprintf(format, args...)) }
 
-func (*logger) Errorf(format string, args ...any) { slog.Error("bus: " + fmt.Sprintf(format, args...)) }
+func (l *logger) Errorf(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	slog.Error("bus: " + message)
+	l.noteFailure(message)
+}
 
 func (l *logger) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)
