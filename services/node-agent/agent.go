@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/version"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/footprint"
 	"github.com/ballast-sched/ballast/services/node-agent/internal/wire"
 )
@@ -51,16 +53,23 @@ func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !errors.Is(err, errStarterGone) {
+		switch {
+		case errors.Is(err, errStarterOutdated):
+			a.log.Info("starting a new starter", "cause", err)
+		case errors.Is(err, errStarterGone):
+			a.log.Error("starting a new starter", "cause", err)
+		default:
 			return fmt.Errorf("node %s: %w", cfg.Name, err)
 		}
-		a.log.Error("starting a new starter", "cause", err)
 	}
 }
 
 var trim = sync.OnceFunc(footprint.Trim)
 
-var errStarterGone = errors.New("the starter has gone")
+var (
+	errStarterGone     = errors.New("the starter has gone")
+	errStarterOutdated = errors.New("the starter is of another release, and has no jobs left")
+)
 
 // agent lasts as long as one connection to the starter.
 type agent struct {
@@ -92,7 +101,29 @@ func (a *agent) run(ctx context.Context, settings *wire.Settings) error {
 	group.Go(func() error { return a.takeOrders(ctx) })
 	group.Go(func() error { return a.report(ctx) })
 	group.Go(func() error { return a.checkHealth(ctx) })
+	if welcome := first.GetWelcome(); welcome.GetVersion() != version.Version && len(welcome.GetRunning()) > 0 {
+		group.Go(func() error { return a.retireStarter(ctx) })
+	}
 	return group.Wait()
+}
+
+// retireStarter ends this agent once the node is idle. The starter then exits, unless a job has come meanwhile.
+func (a *agent) retireStarter(ctx context.Context) error {
+	// The pause lets clients collect their jobs' last output.
+	const pause = time.Second
+	for {
+		if err := a.held.await(ctx, func() bool { return len(a.held.running) == 0 }); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if len(a.held.all()) == 0 {
+			return errStarterOutdated
+		}
+	}
 }
 
 func (a *agent) subject(topic string) bus.Subject { return bus.Node(bus.Name(a.cfg.Name), topic) }
