@@ -87,12 +87,11 @@ func scale(ctx context.Context, b *bench) error {
 			}
 			var rates []float64
 			for _, jobs := range []int{*burstJobs, *scaleJobs} {
-				// The commands come first, or the shell's time to read past the directives would grow with their number.
-				file, err := c.Write("job", "#!/bin/sh\n"+tally+"\nexit\n"+cluster.Directives(jobs))
+				submit, err := c.Prepare("job", tally, jobs)
 				if err != nil {
 					return nil, err
 				}
-				jobsPerSecond, err := rate(ctx, c, jobs, llsubmit(c, file))
+				jobsPerSecond, err := rate(ctx, c, jobs, submit)
 				if err != nil {
 					return nil, err
 				}

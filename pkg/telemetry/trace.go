@@ -7,6 +7,7 @@ package telemetry
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -53,7 +54,8 @@ func Tracing() bool { return tracers.Load() != nil }
 
 // Traces says whether a step gets spans, so that a caller can skip preparing one.
 func Traces(traceparent string, step uint32) bool {
-	return traceparent != "" && step < maxTracedSteps && Tracing()
+	// The last digit holds the flag that says whether the job was sampled when it was admitted.
+	return traceparent != "" && strings.Contains("13579bdf", traceparent[len(traceparent)-1:]) && step < maxTracedSteps && Tracing()
 }
 
 // Under returns a context whose spans continue a trace. A malformed traceparent changes nothing.
