@@ -25,13 +25,11 @@ var (
 
 	_ = register("array", "sbatch of one large array, until it is accepted", array)
 	_ = register("queue", "listings, look-ups and a new job's start, with a long queue", queue)
-
-	withSlurm = []cluster.System{cluster.Ballast, cluster.Slurm}
 )
 
 func array(ctx context.Context, b *bench) error {
 	return b.try(ctx, trial{
-		systems: withSlurm,
+		systems: onlyBallast,
 		rows:    []row{{Label: fmt.Sprintf("Array of %d tasks accepted, ms", *arrayTasks), LowerIsBetter: true, Bound: 1000}},
 		run: func(ctx context.Context, c *cluster.Cluster) ([]float64, error) {
 			// The throttle leaves the machine to the next measure while the cluster is stopped.
@@ -43,7 +41,7 @@ func array(ctx context.Context, b *bench) error {
 
 func queue(ctx context.Context, b *bench) error {
 	return b.try(ctx, trial{
-		systems: withSlurm,
+		systems: []cluster.System{cluster.Ballast, cluster.Slurm},
 		rows: []row{
 			{Label: fmt.Sprintf("squeue of %d jobs, ms", *queuedJobs), LowerIsBetter: true, Times: 3},
 			{Label: "llq of them (Slurm: squeue), ms", LowerIsBetter: true, Times: 3},
