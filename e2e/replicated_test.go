@@ -29,10 +29,10 @@ func noError(t *testing.T, err error) {
 }
 
 // startReplicated returns the many-process form, and a shell on its services' host.
-func startReplicated(t *testing.T) (*replicated.Cluster, *clustertest.Cluster) {
+func startReplicated(t *testing.T, bin string) (*replicated.Cluster, *clustertest.Cluster) {
 	t.Helper()
 	c := clustertest.New(t)
-	site, err := replicated.Start(t.Context(), replicated.Options{Bin: clustertest.Bin, Dir: c.Dir, Nodes: 2, CPUs: 2, Domains: 2})
+	site, err := replicated.Start(t.Context(), replicated.Options{Bin: bin, Dir: c.Dir, Nodes: 2, CPUs: 2, Domains: 2})
 	noError(t, err)
 	t.Cleanup(func() {
 		site.Stop()
@@ -49,7 +49,7 @@ func startReplicated(t *testing.T) (*replicated.Cluster, *clustertest.Cluster) {
 // `make failover` times these faults, and those of the bus.
 func TestJobsOutliveFaultsAndARenewalOnAReplicatedCluster(t *testing.T) {
 	t.Parallel()
-	site, c := startReplicated(t)
+	site, c := startReplicated(t, clustertest.Bin)
 	on := func(node string) string { return fmt.Sprintf("#@ requirements = (Machine == %q)", node) }
 	runOnBoth := func() {
 		t.Helper()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -16,25 +17,22 @@ import (
 	"github.com/ballast-sched/ballast/pkg/version"
 )
 
-const nextRelease = "99.0.0"
-
-// buildNextRelease links ballastd again under another version, and returns its path.
-func buildNextRelease(t *testing.T, dir string) string {
+// buildOlder returns a directory of binaries with another version: this checkout's, or the one that `make upgrade` names.
+func buildOlder(t *testing.T) string {
 	t.Helper()
-	path := filepath.Join(dir, "ballastd")
-	build := exec.Command("go", "build", "-o", path, "-ldflags", "-s -X github.com/ballast-sched/ballast/pkg/version.Version="+nextRelease, "./cmd/ballastd")
-	build.Dir, build.Env = clustertest.Root, append(os.Environ(), "CGO_ENABLED=0")
+	dir := t.TempDir()
+	build := exec.Command("go", "build", "-o", dir, "-ldflags", "-s -X github.com/ballast-sched/ballast/pkg/version.Version=0.0.0", "./cmd/ballastd", "./cmd/ballast")
+	build.Dir, build.Env = cmp.Or(os.Getenv("BALLAST_TEST_UPGRADE_FROM"), clustertest.Root), append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	return path
+	return dir
 }
 
 // A job learns its starter's version from LOADL_ACTIVE.
 func TestARollingUpgradeKeepsJobsRunningAndReplacesTheStarter(t *testing.T) {
 	t.Parallel()
-	next := buildNextRelease(t, t.TempDir())
-	site, c := startReplicated(t)
+	site, c := startReplicated(t, buildOlder(t))
 	submitted := map[string]uint64{}
 	submitTo := func(node, name, body string) uint64 {
 		t.Helper()
@@ -59,11 +57,11 @@ func TestARollingUpgradeKeepsJobsRunningAndReplacesTheStarter(t *testing.T) {
 		}
 		submitTo(nodes[i%2], "during-"+p.Name, "sleep 0.1")
 		p.End(syscall.SIGTERM)
-		p.Command = []string{next}
+		p.Command = []string{filepath.Join(clustertest.Bin, "ballastd")}
 		noError(t, p.Start(t.Context()))
 	}
 	for _, node := range nodes {
-		if got := starterOf(node); got != version.Version {
+		if got := starterOf(node); got == version.Version {
 			t.Errorf("the starter of %s is %s while its job runs", node, got)
 		}
 	}
@@ -71,7 +69,7 @@ func TestARollingUpgradeKeepsJobsRunningAndReplacesTheStarter(t *testing.T) {
 	c.Write("release", "")
 	c.Try("ballast", "wait", "--all") // the outcomes are checked below
 	for _, node := range nodes {
-		c.Eventually("the new starter takes over on "+node, func() bool { return starterOf(node) == nextRelease })
+		c.Eventually("the new starter takes over on "+node, func() bool { return starterOf(node) == version.Version })
 	}
 	var history []uint64
 	for step, err := range c.Client.History(t.Context(), &pb.HistoryRequest{}) {
