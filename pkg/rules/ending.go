@@ -104,7 +104,7 @@ func (r *Rules) conclude(step *state.Step, seen *pb.Result, requeue bool) {
 		result.EndedMs = min(max(result.GetEndedMs(), int64(step.Run.Started)), int64(r.now))
 	}
 	nodeFault := result.GetOutcome() == pb.Outcome_OUTCOME_LOST || result.GetOutcome() == pb.Outcome_OUTCOME_NODE_FAILED
-	if requeue && nodeFault && step.Attempt > uint32(r.state.Policy.MaxRequeues) {
+	if requeue && nodeFault && step.Attempt > r.state.Policy.MaxRequeues {
 		requeue = false
 		result.Message += fmt.Sprintf("; not requeued after %d attempts", step.Attempt)
 	}
