@@ -21,7 +21,9 @@ func smallDisk(t *testing.T, dir string) (fill, free func()) {
 		t.Skipf("mounting a disk needs root: %v", err)
 	}
 	t.Cleanup(func() { noError(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	resize := func(bytes uint64) error { return syscall.Mount("", dir, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes)) }
+	resize := func(bytes uint64) error {
+		return syscall.Mount("", dir, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes))
+	}
 	return func() {
 		for stat := new(syscall.Statfs_t); syscall.Statfs(dir, stat) == nil && stat.Bfree > 0; {
 			_ = resize((stat.Blocks - stat.Bfree) * uint64(stat.Bsize)) // refused if something was written meanwhile

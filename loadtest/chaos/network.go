@@ -80,4 +80,3 @@ func (n *network) mend() (err error) {
 func (n *network) others(hosts []string) []string {
 	return slices.DeleteFunc(slices.Clone(n.hosts), func(host string) bool { return slices.Contains(hosts, host) })
 }
-
