@@ -44,7 +44,7 @@ func submitRunner(dir *place) runner {
 }
 
 func agentRunner(dir *place) runner {
-	return configured(runComputeNode(dir), func(*nodeagent.Config) {})
+	return configured(drainingFirst(runComputeNode(dir)), func(*nodeagent.Config) {})
 }
 
 func serviceCommands() []*cobra.Command {

@@ -48,7 +48,7 @@ func Run(ctx context.Context, conn *bus.Conn, cfg Config, ready func()) error {
 	}
 	ready = sync.OnceFunc(ready)
 	for {
-		a := &agent{cfg: &cfg, spec: spec, bus: conn, ready: ready, log: slog.With("node", cfg.Name)}
+		a := &agent{cfg: &cfg, spec: spec, bus: conn, ready: ready, caughtUp: make(chan struct{}), log: slog.With("node", cfg.Name)}
 		err := a.run(ctx, settings)
 		if ctx.Err() != nil {
 			return nil
@@ -81,6 +81,8 @@ type agent struct {
 	starter *wire.Conn
 	journal string
 	held    *ledger
+	// caughtUp tells whoever waits on it that a heartbeat's answer showed no order to be missing.
+	caughtUp chan struct{}
 }
 
 func (a *agent) run(ctx context.Context, settings *wire.Settings) error {
@@ -101,6 +103,7 @@ func (a *agent) run(ctx context.Context, settings *wire.Settings) error {
 	group.Go(func() error { return a.takeOrders(ctx) })
 	group.Go(func() error { return a.report(ctx) })
 	group.Go(func() error { return a.checkHealth(ctx) })
+	group.Go(func() error { return a.leave(ctx) })
 	if welcome := first.GetWelcome(); welcome.GetVersion() != version.Version && len(welcome.GetRunning()) > 0 {
 		group.Go(func() error { return a.retireStarter(ctx) })
 	}

@@ -39,6 +39,9 @@ type Config struct {
 	Heartbeat time.Duration `envconfig:"BALLAST_NODE_HEARTBEAT"`
 	// Expire removes the node from the cluster once it has been silent this long.
 	Expire time.Duration `envconfig:"BALLAST_NODE_EXPIRE"`
+	// DrainFor is how long jobs may run on once Leave is closed. Run returns when the node is empty.
+	DrainFor time.Duration   `envconfig:"BALLAST_NODE_DRAIN_FOR"`
+	Leave    <-chan struct{} `ignored:"true"`
 
 	// EnforceDefaultMemory limits the memory of jobs that asked for no amount, too.
 	EnforceDefaultMemory bool `envconfig:"BALLAST_NODE_ENFORCE_DEFAULT_MEMORY" default:"true"`
@@ -117,12 +120,15 @@ func (c *Config) detect(spec *pb.NodeSpec, settings *wire.Settings) (err error) 
 	if err != nil {
 		return err
 	}
-	spec.Cpus = cmp.Or(c.CPUs, uint32(len(cpus)))
-	if !c.SharesMachine && int(spec.GetCpus()) <= len(cpus) {
+	allowed := containerAllowance(os.DirFS("/sys/fs/cgroup"))
+	spec.Cpus = cmp.Or(c.CPUs, min(uint32(len(cpus)), allowed.cpus))
+	// Containers with a quota share the host's processors, and would all bind their jobs to the first ones.
+	rationed := c.CPUs == 0 && int(spec.GetCpus()) < len(cpus)
+	if !c.SharesMachine && !rationed && int(spec.GetCpus()) <= len(cpus) {
 		settings.Cpus = cpus
 	}
 	if spec.MemoryMb = c.MemoryMB; c.MemoryMB == 0 {
-		if spec.MemoryMb, err = usableMemoryMB(); err != nil {
+		if spec.MemoryMb, err = usableMemoryMB(allowed); err != nil {
 			return err
 		}
 	}
@@ -159,10 +165,10 @@ func processors() ([]uint32, error) {
 }
 
 // usableMemoryMB leaves the system a twentieth, up to 4 GB.
-func usableMemoryMB() (uint64, error) {
+func usableMemoryMB(allowed allowance) (uint64, error) {
 	var info unix.Sysinfo_t
 	err := unix.Sysinfo(&info)
-	total := info.Totalram * uint64(info.Unit) >> 20
+	total := min(info.Totalram*uint64(info.Unit), allowed.memoryBytes) >> 20
 	return total - min(total/20, 4<<10), err
 }
 

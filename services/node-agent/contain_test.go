@@ -101,7 +101,7 @@ func TestJobsAreBoundToDifferentProcessors(t *testing.T) {
 	if runtime.NumCPU() < 2 {
 		t.Skip("needs two processors")
 	}
-	eachContainment(t, Config{}, func(t *testing.T, r *rig) {
+	eachContainment(t, Config{CPUs: 2}, func(t *testing.T, r *rig) {
 		const show = "grep Cpus_allowed_list /proc/self/status; nproc; "
 		first := r.start(r.shell(show + untilGo))
 		r.awaitOutput(first, "running")

@@ -110,6 +110,11 @@ func (in *intake) follow(ctx context.Context) (err error) {
 			}
 			if answer.GetRegistration() != in.registration || answer.GetSequence() > in.sequence {
 				in.registration = 0
+				break
+			}
+			select {
+			case in.caughtUp <- struct{}{}:
+			default:
 			}
 		case <-in.restarts:
 			in.registration = 0
