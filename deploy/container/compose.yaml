@@ -11,6 +11,7 @@ x-ballast: &ballast
     init: {condition: service_completed_successfully}
 
 x-environment: &environment
+  BALLAST_CLUSTER_NAME: ballast
   OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
 
 x-service: &service

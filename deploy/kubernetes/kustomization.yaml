@@ -27,6 +27,7 @@ configMapGenerator:
     literals:
       - BALLAST_BUS_CREDENTIALS=/etc/ballast/bus/bus.creds
       - BALLAST_CLUSTER_KEY=/etc/ballast/key/cluster.key
+      - BALLAST_CLUSTER_NAME=ballast
       - BALLAST_DATABASE_URL=postgres://ballast@cockroachdb:26257/ballast?sslmode=verify-full&sslrootcert=/etc/ballast/database/ca.crt&sslcert=/etc/ballast/database/client.ballast.crt&sslkey=/etc/ballast/database/client.ballast.key
       - BALLAST_MONITOR_ADDRESS=:9464
       - OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4318
