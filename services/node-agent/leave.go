@@ -12,6 +12,7 @@ import (
 var errLeft = errors.New("it has left the cluster")
 
 // leavePatience is how long past DrainFor the last jobs have to die, and their results to be recorded.
+// It is also how long an empty node waits for a cluster that has gone.
 const leavePatience = 90 * time.Second
 
 // leave empties a node whose jobs cannot outlive its agent, once it is told to go.
@@ -34,6 +35,11 @@ func (a *agent) leave(ctx context.Context) error {
 		case <-outOfTime:
 			if err := a.evict(); err != nil {
 				return err
+			}
+		case <-time.After(leavePatience):
+			if len(a.held.all()) == 0 {
+				a.log.Warn("stopping with no jobs, since the cluster does not answer")
+				return errLeft
 			}
 		case <-giveUp:
 			a.log.Error("stopping without the cluster's word that the node is empty")
