@@ -3,7 +3,9 @@
 ARCHITECTURES ?= amd64 arm64
 
 # Archives and Debian packages, in dist/. See docs/install.md.
-dist: manuals
+dist: build
+	rm -rf dist
+	$(MAKE) manuals
 	scripts/package $(ARCHITECTURES)
 
 check-install:
