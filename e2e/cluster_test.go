@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ballast-sched/ballast/pkg/api"
+	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/clustertest"
 	"github.com/ballast-sched/ballast/pkg/pb"
 )
@@ -189,5 +191,35 @@ func TestAWaitingJobHasAReasonAndBackfillDoesNotDelayIt(t *testing.T) {
 	c.Run("ballast", "wait", "--all")
 	if hosts := strings.Fields(c.Read("ballast-2.0.out")); len(hosts) != 2 || hosts[0] == hosts[1] {
 		t.Errorf("the wide job ran on %v", hosts)
+	}
+}
+
+func TestEachTaskOfAnArrayHasAJobIdOfItsOwn(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t)
+	c.Try("sbatch", "--wait", "--array=3-4", "--output=task%a", "--wrap", `srun printenv SLURM_JOB_ID; [ $SLURM_ARRAY_TASK_ID = 4 ] || { scancel $SLURM_JOB_ID; sleep 300; }`)
+	steps := c.Steps(1)
+	if !strings.HasPrefix(c.Read("task3"), "1_3\n") || c.Read("task4") != "1_4\n" ||
+		steps[0].GetResult().GetOutcome() != pb.Outcome_OUTCOME_CANCELLED || steps[1].GetResult().GetOutcome() != pb.Outcome_OUTCOME_COMPLETED {
+		t.Errorf("the tasks wrote %q and %q, and ended as %v and %v", c.Read("task3"), c.Read("task4"), steps[0].GetResult(), steps[1].GetResult())
+	}
+}
+
+func TestAUserWhoseGroupsAreUnknownDoesNotSlipPastAnExclusion(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t)
+	c.Up("--policy", c.Write("policy.toml", "[classes.staff]\nexclude_groups = [\"students\"]\n"))
+	access, err := bus.ReadAccess(c.Dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := access.Connect("test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	job := &pb.JobSpec{SubmitDir: "/", Script: "true", Steps: []*pb.StepSpec{{Request: &pb.Request{Class: "staff"}}}}
+	if _, err := bus.CallAs(t.Context(), conn, "no-such-user", api.Submit, &pb.SubmitRequest{Job: job}); err == nil || !strings.Contains(err.Error(), "cannot be looked up") {
+		t.Errorf("got %v", err)
 	}
 }

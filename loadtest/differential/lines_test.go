@@ -108,7 +108,7 @@ var lines = []line{
 	{text: `sbatch -Q -n 100 --wrap true; echo $?; scancel --me`, differs: "A job that no nodes could ever run"},
 	{text: `squeue -h -o %l -j $(sbatch --parsable -H --wrap true); scancel --me`, differs: "No `--time`"},
 	{text: `squeue -h -o %l -j $(sbatch --parsable -H -t 0:30 --wrap true); scancel --me`, differs: "Seconds in `--time`"},
-	{text: `sbatch -Q -W -a 1-2 -o id_%a --wrap 'echo $SLURM_JOB_ID'; sort -u id_* | wc -l`, differs: "The number of an array's task"},
+	{text: `sbatch -Q -W -a 1-2 -o id_%a --wrap 'echo $SLURM_JOB_ID'; cat id_* | grep -c _`, differs: "The number of an array's task"},
 	{text: `job crlf.sh >/dev/null; echo $?`, differs: "A script saved on Windows"},
 	{text: `sbatch -Q -H -k --wrap true; echo $?; scancel --me`, differs: "`--no-kill`"},
 	{text: `sbatch -N0 --wrap true`, differs: "The status of a bad value"},

@@ -75,6 +75,16 @@ func (a *Access) Admits(user, account string, groups ...string) bool {
 	return !a.Restricted() || slices.Contains(a.Users, user) || slices.Contains(a.Accounts, account) || inAny(a.Groups)
 }
 
+// ExcludesGroups says whether any class or reservation shuts a group out.
+func (p *Policy) ExcludesGroups() bool {
+	for _, reservation := range p.Reservations {
+		if len(reservation.ExcludeGroups) > 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.ClassList(), func(class *Class) bool { return len(class.ExcludeGroups) > 0 })
+}
+
 // Sharing is a pb.Sharing, written "shared", "single_user" or "exclusive".
 type Sharing uint8
 

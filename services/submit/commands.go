@@ -12,6 +12,7 @@ import (
 	"github.com/ballast-sched/ballast/pkg/bus"
 	"github.com/ballast-sched/ballast/pkg/joblog"
 	"github.com/ballast-sched/ballast/pkg/pb"
+	"github.com/ballast-sched/ballast/pkg/policy"
 	"github.com/ballast-sched/ballast/pkg/state"
 	"github.com/ballast-sched/ballast/pkg/submitfilter"
 	"github.com/ballast-sched/ballast/pkg/telemetry"
@@ -86,29 +87,40 @@ func (s *service) admit(ctx context.Context, user string, request *pb.SubmitRequ
 	if err := s.settleParents(ctx, user, request.GetJob()); err != nil {
 		return nil, err
 	}
-	owner := admission.Owner{Name: user, Groups: s.groupsOf(user)}
+	owner, err := s.ownerNamed(user)
+	if err != nil {
+		return nil, err
+	}
 	var decided []string
 	s.replica.View(func(cluster *state.State) { decided, err = admission.Admit(cluster, owner, request.GetJob()) })
 	return append(notes, decided...), err
 }
 
-// groupsOf looks a user's Unix groups up only where a policy could name them.
-func (s *service) groupsOf(name string) []string {
-	var hasPolicy bool
-	if s.replica.View(func(cluster *state.State) { hasPolicy = cluster.Policy.Text != "" }); !hasPolicy {
-		return nil
+// ownerNamed looks a user's Unix groups up, where a policy could name them. If that fails the user
+// is in no group, unless the policy shuts some group out: then not knowing must not let them in.
+func (s *service) ownerNamed(name string) (admission.Owner, error) {
+	var rules *policy.Policy
+	owner := admission.Owner{Name: name}
+	if s.replica.View(func(cluster *state.State) { rules = cluster.Policy }); rules.Text == "" {
+		return owner, nil
 	}
-	user, err := s.users.ByName(name)
-	if err != nil {
-		return nil // a user unknown on this host is in no group
+	if user, err := s.users.ByName(name); err == nil {
+		owner.Groups = user.GroupNames()
 	}
-	return user.GroupNames()
+	if len(owner.Groups) == 0 && rules.ExcludesGroups() {
+		return owner, pb.Denied.Errorf("the policy excludes some groups, and those of %s cannot be looked up where submit runs: tell an admin", name)
+	}
+	return owner, nil
 }
 
 func (s *service) control(ctx context.Context, user string, request *pb.ControlRequest) (*pb.ControlResponse, error) {
 	command := &pb.Command{User: user, Request: &pb.Command_Control{Control: request}}
 	if request.GetEdit() != nil {
-		command.Groups = s.groupsOf(user)
+		owner, err := s.ownerNamed(user)
+		if err != nil {
+			return nil, err
+		}
+		command.Groups = owner.Groups
 	}
 	result, err := bus.Call[*pb.CommandResult](ctx, s.conn, bus.Commands, command)
 	return &pb.ControlResponse{Steps: result.GetSteps()}, err

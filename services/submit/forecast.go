@@ -125,8 +125,10 @@ func (f *forecaster) windows(ctx context.Context, caller string, request *pb.Win
 		TotalTasks: 1, CpusPerTask: asked.GetCpusPerTask(), MemoryPerTaskMb: asked.GetMemoryPerTaskMb(), GpusPerTask: asked.GetGpusPerTask(),
 		WallLimitS: 1,
 	}}
-	owner := admission.Owner{Name: user, Groups: f.groupsOf(user)}
-	var err error
+	owner, err := f.ownerNamed(user)
+	if err != nil {
+		return nil, err
+	}
 	if f.replica.View(func(cluster *state.State) { err = admission.Edited(cluster, owner, task, false) }); err != nil {
 		return nil, err
 	}

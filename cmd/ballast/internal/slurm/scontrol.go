@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -136,11 +135,11 @@ func (s *scontrol) jobsNamed(ctx context.Context, words []string) (*pb.Selection
 	for _, word := range words {
 		switch key, value, keyed := strings.Cut(word, "="); {
 		case !keyed:
-			ids = append(ids, ownTask(word))
+			ids = append(ids, word)
 		case slices.Contains([]string{"name", "jobname"}, strings.ToLower(key)):
 			selection.Names = append(selection.Names, value)
 		case slices.Contains([]string{"job", "jobid"}, strings.ToLower(key)):
-			ids = append(ids, ownTask(value))
+			ids = append(ids, value)
 		default:
 			return nil, fmt.Errorf("%s is not a job id, JobId=ID or Name=NAME", jobfile.Quote(word))
 		}
@@ -150,14 +149,6 @@ func (s *scontrol) jobsNamed(ctx context.Context, words []string) (*pb.Selection
 		err = errors.New("no job is named: give its id")
 	}
 	return selection, err
-}
-
-// ownTask makes $SLURM_JOB_ID, inside a task of an array, mean that task alone, as it does in Slurm.
-func ownTask(id string) string {
-	if index := os.Getenv("SLURM_ARRAY_TASK_ID"); index != "" && id == os.Getenv("SLURM_JOB_ID") {
-		return id + "_" + index
-	}
-	return id
 }
 
 func (s *scontrol) control(ctx context.Context, request *pb.ControlRequest) (steps int, err error) {

@@ -54,7 +54,7 @@ func current(ctx context.Context, program, id string) (*allocation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.first = os.Getenv("BALLAST_FIRST_NODE"); id == own && a.first != "" {
+	if a.first = os.Getenv("BALLAST_FIRST_NODE"); (id == own || id == own+"_"+os.Getenv("BALLAST_ARRAY_INDEX")) && a.first != "" {
 		number := func(name string) uint32 {
 			n, _ := strconv.ParseUint(os.Getenv(name), 10, 32) // the node refuses an attempt that it does not have
 			return uint32(n)

@@ -53,7 +53,12 @@ func (s *Step) slurm(env *environment, hosts []string) {
 		env.setIfAny(name, value)
 		env.setIfAny(oldName, value)
 	}
-	twice("SLURM_JOB_ID", "SLURM_JOBID", strconv.FormatUint(s.ID.Job, 10))
+	id := strconv.FormatUint(s.ID.Job, 10)
+	if s.GetJob().GetArray() != nil {
+		// Scripts name scratch directories after it, and cancel it: it must be this task's alone.
+		id += "_" + strconv.FormatUint(uint64(s.GetArrayIndex()), 10)
+	}
+	twice("SLURM_JOB_ID", "SLURM_JOBID", id)
 	twice("SLURM_JOB_NODELIST", "SLURM_NODELIST", hostlist.Compress(nodes))
 	twice("SLURM_JOB_NUM_NODES", "SLURM_NNODES", strconv.Itoa(len(nodes)))
 	twice("SLURM_NTASKS", "SLURM_NPROCS", strconv.Itoa(len(hosts)))
