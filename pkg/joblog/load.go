@@ -4,22 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ballast-sched/ballast/pkg/pb"
 	"github.com/ballast-sched/ballast/pkg/state"
 )
 
-// loadAttempts allows for snapshots being replaced, and the log trimmed, while they are read.
-const loadAttempts = 3
+// loadAttempts allows for snapshots being replaced, and the log trimmed, while they are read. On a
+// replicated bus, a server that lags may also hide the latest snapshot for as long as an election takes.
+const (
+	loadAttempts           = 3
+	replicatedLoadAttempts = 30
+	replicatedLoadPause    = 500 * time.Millisecond
+)
 
 var errCaughtUp = errors.New("caught up")
 
 // Load returns the state at the log's present end, and that position.
 func (l *Log) Load(ctx context.Context, options state.Options) (loaded *state.State, at Position, err error) {
-	for range loadAttempts {
+	attempts, pause := loadAttempts, time.Duration(0)
+	if l.stream.CachedInfo().Config.Replicas > 1 {
+		attempts, pause = replicatedLoadAttempts, replicatedLoadPause
+	}
+	for range attempts {
 		if loaded, at, err = l.loadOnce(ctx, options); err == nil || ctx.Err() != nil {
 			return loaded, at, err
 		}
+		time.Sleep(pause)
 	}
 	if errors.Is(err, ErrTrimmed) {
 		err = DataError{fmt.Errorf("the job log is damaged: position %d is in neither it nor a snapshot", at+1)}
