@@ -38,6 +38,25 @@ func TestTheReadmesCommandRunsTheExample(t *testing.T) {
 	}
 }
 
+func TestTheReadmesSessionWorksWithoutRoot(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t)
+	if os.Geteuid() == 0 {
+		c = c.As("nobody")
+	}
+	readme, _ := os.ReadFile(filepath.Join(clustertest.Root, "README.md"))
+	example, _ := os.ReadFile(filepath.Join(clustertest.Root, "examples", "hello.cmd"))
+	c.Write("examples/hello.cmd", string(example))
+	_, session, _ := strings.Cut(string(readme), "ballastd up &\n")
+	session, _, _ = strings.Cut(session, "```")
+	c.Env = []string{"BALLAST_SOCKET=", "XDG_STATE_HOME=" + c.Work}
+	// The wait stands for the moment that a person takes to type, which a loaded test machine can outlast.
+	output := c.Run("sh", "-ec", `ballastd up >ready & trap "kill $!; wait" EXIT; until [ -s ready ]; do sleep 0.05; done`+"\n"+session)
+	if !strings.Contains(c.Read("ballast-1.0.out"), "Hello") || !strings.Contains(output, "Submitted batch job 2") || !strings.Contains(output, "http://127.0.0.1:") {
+		t.Errorf("output:\n%s", output)
+	}
+}
+
 func TestEveryAcknowledgedJobRunsOnceThroughKills(t *testing.T) {
 	t.Parallel()
 	const steps = 2000

@@ -26,6 +26,8 @@ import (
 
 // How long a call is retried. Some workflow tools read a failed listing as "all jobs gone".
 const (
+	// startPatience covers a new cluster that has not made its socket yet, as just after `ballastd up &`.
+	startPatience = time.Second
 	// restartPatience covers a gateway that is restarting. It is also how long a stopped cluster takes to report.
 	restartPatience = 5 * time.Second
 	// failoverPatience covers a cluster that has answered, and is changing leaders.
@@ -52,11 +54,13 @@ func Default() *Client {
 	if socket := os.Getenv("BALLAST_SOCKET"); socket != "" {
 		return New(socket)
 	}
-	own := filepath.Join(api.DefaultDir(), api.SocketName)
-	if _, err := os.Stat(own); err == nil {
-		return New(own)
+	own, system := filepath.Join(api.DefaultDir(), api.SocketName), filepath.Join(api.SystemDir, api.SocketName)
+	if _, err := os.Stat(own); err != nil {
+		if _, err := os.Stat(system); !errors.Is(err, fs.ErrNotExist) {
+			return New(system)
+		}
 	}
-	return New(filepath.Join(api.SystemDir, api.SocketName))
+	return New(own)
 }
 
 // Call makes one call, and repeats it while the cluster is briefly away.
@@ -68,16 +72,18 @@ func Call[Request, Response proto.Message](ctx context.Context, c *Client, metho
 		return response, err
 	}
 	var failingSince time.Time
-	patience := restartPatience
+	patience := startPatience
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err = c.post(ctx, method.Name, traceparentOf(request), body, response)
 		wire, answered := errors.AsType[*pb.Error](err)
 		switch {
 		case err == nil || ctx.Err() != nil || answered && wire.GetCode() != pb.Unavailable:
 			return response, err
-		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission):
+		case errors.Is(err, fs.ErrPermission):
 			return response, c.unreachable(err)
-		case !errors.Is(err, syscall.ECONNREFUSED):
+		case errors.Is(err, syscall.ECONNREFUSED):
+			patience = max(patience, restartPatience)
+		case !errors.Is(err, fs.ErrNotExist):
 			patience = failoverPatience
 		}
 		if failingSince.IsZero() {
