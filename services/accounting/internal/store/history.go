@@ -28,7 +28,10 @@ func (s *Store) History(ctx context.Context, span Span) iter.Seq2[*Record, error
 	return func(yield func(*Record, error) bool) {
 		job, err := s.firstJob(ctx, span)
 		step := int64(-1)
-		for limit := fewRecords; err == nil; limit = min(4*limit, manyRecords) {
+		// The caller may stop at any row, and a user's rows each cost a read from disk: fetch a quarter more at most.
+		for read := 0; err == nil; {
+			limit := min(max(read/4, fewRecords), manyRecords)
+			read += limit
 			var records []*Record
 			if records, err = s.recordsAfter(ctx, span, job, step, limit); err != nil {
 				break
