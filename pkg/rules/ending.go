@@ -72,6 +72,16 @@ func (r *Rules) endPart(part *state.Part, seen *pb.Result, requeue bool) {
 	}
 }
 
+// stopIfPartEnded supplies the stop that should have followed the end of one of a step's parts.
+func (r *Rules) stopIfPartEnded(step *state.Step) {
+	switch ended := slices.IndexFunc(step.Run.Parts, func(part state.Part) bool { return part.Ended }); {
+	case ended == 0:
+		r.stop(step, &pb.Stop{})
+	case ended > 0:
+		r.stop(step, &pb.Stop{Outcome: pb.Outcome_OUTCOME_LOST, Message: fmt.Sprintf("it ended early on node %s", step.Run.Parts[ended].Node.Name)})
+	}
+}
+
 // merged adds one node's result to those before it. The outcome is the script's.
 func merged(before, seen *pb.Result, ranScript bool) *pb.Result {
 	result := &pb.Result{}

@@ -126,3 +126,18 @@ func TestARegistrationThatWasHeldUpChangesNothing(t *testing.T) {
 	}
 	b.expect(job, "stopping")
 }
+
+func TestAFailoverStopsAParallelStepWhosePartHasEnded(t *testing.T) {
+	for ended, want := range map[string]string{"n1": "completed", "n2": "lost"} {
+		b := newBench(t, "n1", "n2")
+		job := b.submit(&pb.StepSpec{})
+		b.run(job, 0, "n1", "n2")
+		b.report(job, 0, ended, exited(0))
+		b.commit()
+		b.log = b.log[:len(b.log)-1] // the stop was not appended
+		b.failOver(false)
+		b.expect(job, "stopping")
+		b.report(job, 0, map[string]string{"n1": "n2", "n2": "n1"}[ended], exited(143))
+		b.expect(job, want)
+	}
+}

@@ -69,10 +69,13 @@ func TakeOver(s *state.State, settings Settings, now state.Time, start *pb.Dispa
 	}
 	// The last dispatcher may have stopped between a step's end and what follows from it.
 	for step := range s.Live() {
-		if step.AwaitsDependency {
+		switch {
+		case step.AwaitsDependency:
 			r.checkDependency(step)
-		} else if step.Phase == state.Stopping {
+		case step.Phase == state.Stopping:
 			r.concludeIfEmpty(step)
+		case step.Phase.Active():
+			r.stopIfPartEnded(step)
 		}
 	}
 	return r
