@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -134,7 +135,7 @@ func TestMPIAcrossNetworks(t *testing.T) {
 			for rank := range 8 {
 				want = append(want, fmt.Sprintf("rank %d of 8 on host%d: sum 36", rank, rank/2+1))
 			}
-			tasksExpectLines(t, tasksBatch(t, owner, 4, command, keywords...), want...)
+			tasksExpectLines(t, openMPIRace.ReplaceAllString(tasksBatch(t, owner, 4, command, keywords...), ""), want...)
 		})
 	}
 	for command, want := range map[string]string{
@@ -151,3 +152,6 @@ func TestMPIAcrossNetworks(t *testing.T) {
 		})
 	}
 }
+
+// openMPIRace is the warning that mpirun prints when its child has already exec'd by the time it sets the child's group.
+var openMPIRace = regexp.MustCompile(`(?m)^\[\S+\] plm:rsh: Warning: setpgid\(\d+,\d+\) failed in parent with errno=Permission denied\(13\)\n`)
