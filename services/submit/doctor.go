@@ -30,6 +30,20 @@ type examination struct {
 	*service
 	log  *joblog.Log
 	user string
+	// roll is called once, by whichever check needs it first.
+	roll func() rollCall
+}
+
+// rollCall is who answered, and between which times.
+type rollCall struct {
+	present       []*pb.ServiceInstance
+	before, after time.Time
+}
+
+func (s *service) callRoll() rollCall {
+	before := time.Now()
+	present, _ := s.conn.CallRoll() // with no answers, every service is reported missing
+	return rollCall{present, before, time.Now()}
 }
 
 // findings gathers one check's.
@@ -63,7 +77,7 @@ func (s *service) serveDoctor(ctx context.Context, log *joblog.Log) error {
 		if s.replica.View(func(cluster *state.State) { admin = cluster.IsAdmin(user) }); !admin {
 			return nil, pb.Denied.Errorf("only an admin may examine the cluster: `ballast why JOB` says why a job waits")
 		}
-		return (&examination{s, log, user}).run(ctx), nil
+		return (&examination{s, log, user, sync.OnceValue(s.callRoll)}).run(ctx), nil
 	})
 }
 
@@ -107,7 +121,7 @@ func (e *examination) checkBus(ctx context.Context, f *findings) {
 }
 
 func (e *examination) checkServices(_ context.Context, f *findings) {
-	present, _ := e.conn.CallRoll() // with no answers, every service is reported missing
+	present := e.roll().present
 	for _, needed := range []struct{ service, without string }{
 		{"dispatcher", "no job is accepted or started"}, {"accounting", "the job log grows and shares go stale"}, {"notifier", "no mail or event is sent"},
 	} {
@@ -149,12 +163,10 @@ func (e *examination) checkDatabase(ctx context.Context, f *findings) {
 
 func (e *examination) checkClocks(_ context.Context, f *findings) {
 	var off []string
-	before := time.Now()
-	present, _ := e.conn.CallRoll() // checkServices reports those that do not answer
-	after := time.Now()
-	for _, instance := range present {
-		if clock := time.UnixMilli(instance.GetClockMs()); clock.Before(before.Add(-maxSkew)) || clock.After(after.Add(maxSkew)) {
-			off = append(off, fmt.Sprintf("%s (%v)", instance.GetHost(), clock.Sub(before).Round(time.Second)))
+	roll := e.roll()
+	for _, instance := range roll.present {
+		if clock := time.UnixMilli(instance.GetClockMs()); clock.Before(roll.before.Add(-maxSkew)) || clock.After(roll.after.Add(maxSkew)) {
+			off = append(off, fmt.Sprintf("%s (%v)", instance.GetHost(), clock.Sub(roll.before).Round(time.Second)))
 		}
 	}
 	e.beatsMutex.Lock()
